@@ -1,0 +1,1 @@
+"""Benchmarks of Timekept beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,5 @@
+"""Other schedulers, each set up to be as fast as it can be with every write synced to disk.
+
+These modules run in the benchmark's own environment. They send the request that Timekept sends,
+but with a constant token: no peer pays for signing, counting runs or following them.
+"""
