@@ -5,11 +5,13 @@ What finished soonest:
 - PostgreSQL, nearly twice as fast as its SQLite store.
 - An async workflow on uvloop with aiohttp, ahead of blocking ones on 4 or 32 threads. The call is made
   in the workflow itself: a step would cost another commit.
-- A queue of its own that is polled every 50 ms and has no concurrency limit.
+- Two processes, as one is bound by its core. They share a queue that is polled every 50 ms, and each
+  takes 500 runs at most, which was level with no limit.
 - No reading of schedules during the burst. DBOS reads them all every second for its first minute,
   so the instant comes after that, and the interval from then on is an hour.
 """
 
+import os
 from datetime import datetime
 from functools import partial
 
@@ -32,6 +34,7 @@ def launch(url: str) -> None:
         config={
             "name": "benchmark",
             "system_database_url": url,
+            "executor_id": str(os.getpid()),
             "log_level": "WARNING",
             "max_executor_threads": 4,
             "scheduler_polling_interval_sec": 3600,
@@ -55,8 +58,9 @@ if __name__ == "__main__":
     args = program.begin()
     if args.step == "load":
         launch(args.store)
-        DBOS.register_queue(QUEUE, polling_interval_sec=0.05)
+        DBOS.register_queue(QUEUE, polling_interval_sec=0.05, worker_concurrency=500)
         program.load(partial(store, args.agent), args, start_seconds=FIRST_MINUTE_SECONDS)
         DBOS.destroy()
     else:
+        os.fork()
         uvloop.run(serve(args.store))
