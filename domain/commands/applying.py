@@ -1,0 +1,116 @@
+"""Making a workspace's schedules match a list, by name. One refusal undoes all of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import takewhile
+from typing import Literal, NamedTuple
+
+from timekept.domain.changes import Changes
+from timekept.domain.commands import schedules
+from timekept.domain.commands.occurrences import UNUSABLE_CALENDAR
+from timekept.domain.errors import Invalid, Refusal
+from timekept.domain.schedule import Schedule
+from timekept.domain.terms import Terms
+from timekept.domain.values import EncryptedInput
+
+_TIMES_COMPARED = 10
+
+
+class Wanted(NamedTuple):
+    terms: Terms
+    input: EncryptedInput
+    fresh_id: str
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    action: Literal["create", "replace", "unchanged", "cancel"]
+    id: str
+    status: str
+    changed: list[str] = field(default_factory=list)
+    appear: list[datetime] = field(default_factory=list)
+    vanish: list[datetime] = field(default_factory=list)
+
+
+def apply(
+    changes: Changes, workspace: str, wanted: Sequence[Wanted], existing: Sequence[Schedule], *, prune: bool
+) -> list[Step]:
+    """`existing` are the live schedules, and completed ones of the same names: those must not run all over again."""
+    names = Counter(each.terms.name for each in wanted)
+    by_name: dict[str | None, list[Schedule]] = {}
+    for schedule in existing:
+        by_name.setdefault(name_of(schedule), []).append(schedule)
+    # Cancelled first, so that their slots are free.
+    steps = [
+        _cancel(changes, each) for each in existing if prune and each.is_live and name_of(each) not in names
+    ]
+    for index, each in enumerate(wanted):
+        name, place = each.terms.name, f"schedules.{index}"
+        if name is None:
+            raise Invalid(f"{place}.name", "is required, because schedules are matched by name")
+        if names[name] > 1:
+            raise Invalid(f"{place}.name", f"{name!r} is listed more than once")
+        try:
+            steps.append(_match(changes, workspace, name, each, by_name.get(name, [])))
+        except Invalid as error:
+            raise Invalid(f"{place}.{error.field}", error.problem, error.code) from None
+        except Refusal as error:
+            raise Refusal(error.code, f"Schedule {name!r}: {error.message}") from None
+    return steps
+
+
+def name_of(schedule: Schedule) -> str:
+    """A schedule with no name goes by its id."""
+    return schedule.terms.name or schedule.id
+
+
+def _match(changes: Changes, workspace: str, name: str, wanted: Wanted, namesakes: list[Schedule]) -> Step:
+    live = [schedule for schedule in namesakes if schedule.is_live]
+    if len(live) > 1:
+        raise Refusal(
+            "name_is_ambiguous", f"{len(live)} schedules have this name. Cancel or rename all but one."
+        )
+    old = next(iter(live or namesakes), None)
+    changed = _differences(old, wanted) if old else []
+    if old and not changed:
+        return Step(name, "unchanged", old.id, old.status)
+    if old is None or not old.is_live:
+        new = schedules.create(changes, workspace, wanted.fresh_id, wanted.terms, wanted.input)
+        return Step(name, "create", new.id, new.status, appear=_times(changes, new))
+    before = _times(changes, old)
+    new = schedules.replace(changes, old, wanted.fresh_id, wanted.terms, wanted.input)
+    after = _times(changes, new)
+    return Step(
+        name, "replace", new.id, new.status, changed, _only_in(after, before), _only_in(before, after)
+    )
+
+
+def _cancel(changes: Changes, schedule: Schedule) -> Step:
+    vanish = _times(changes, schedule)
+    return Step(
+        name_of(schedule), "cancel", schedule.id, schedules.cancel(changes, schedule).status, vanish=vanish
+    )
+
+
+def _differences(schedule: Schedule, wanted: Wanted) -> list[str]:
+    changed = [
+        name for name, value in schedule.terms if name != "name" and value != getattr(wanted.terms, name)
+    ]
+    return changed if schedule.input_fingerprint == wanted.input.fingerprint else [*changed, "input"]
+
+
+def _times(changes: Changes, schedule: Schedule) -> list[datetime]:
+    runs_left = (schedule.terms.max_runs or _TIMES_COMPARED + schedule.runs_fired) - schedule.runs_fired
+    try:
+        return schedule.timetable.starts_after(changes.now, min(runs_left, _TIMES_COMPARED))
+    except UNUSABLE_CALENDAR:
+        return []
+
+
+def _only_in(times: list[datetime], others: list[datetime]) -> list[datetime]:
+    """As far as the other list is known to reach."""
+    known = takewhile(lambda time: len(others) < _TIMES_COMPARED or time <= others[-1], times)
+    return [time for time in known if time not in others]

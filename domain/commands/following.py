@@ -1,0 +1,109 @@
+"""Following a job to its end."""
+
+from datetime import datetime, timedelta
+
+from timekept.domain.agent import Agent
+from timekept.domain.changes import Changes
+from timekept.domain.commands import ending, reports
+from timekept.domain.commands.schedules import CLOCK_SKEW
+from timekept.domain.news import Examination, News
+from timekept.domain.run import (
+    DeadlineMoved,
+    NewsSource,
+    Run,
+    RunOverdue,
+    RunSeenRunning,
+    RunStarted,
+    StopSent,
+)
+
+FIRST_POLL, LONGEST_POLL = timedelta(seconds=2), timedelta(seconds=30)
+LONGEST_WAIT = timedelta(minutes=5)
+
+
+def hear(changes: Changes, run: Run, news: News, source: NewsSource) -> None:
+    """Take news that may be repeated, late or early. The first ending stands."""
+    if run.status == "declared":
+        changes.record(run, RunStarted, basis="news", started_at=changes.now, seen_running=news.says_running)
+    if news.verdicts:
+        supplier = str(changes.actor) if source == "results" else f"agent:{run.agent}"
+        reports.take_verdicts(changes, run, news.verdicts, supplier)
+    if not run.is_open:
+        return
+    status = news.ending(stopped_is_final=run.seen_running or run.overdue)
+    if status == "cancelled" and run.overdue:
+        ending.finish(changes, run, "timed_out", "timeout", last_word=source == "sync")
+    elif status:
+        ending.finish(changes, run, status, source, last_word=source == "sync", message=news.message)
+    elif news.says_running and not run.seen_running:
+        changes.record(run, RunSeenRunning)
+
+
+def take_results(changes: Changes, run: Run, news: News) -> Run:
+    reports.check_slice(changes, run, news.verdicts)
+    if news.status or news.verdicts:
+        hear(changes, run, news, "results")
+    return run
+
+
+def examined(changes: Changes, run: Run, found: Examination) -> None:
+    """Record a round of questions, and settle a timeout, a stop or a report that was waiting for it."""
+    report_was_owed = run.report_owed
+    if isinstance(found.synced, News):
+        hear(changes, run, found.synced, "sync")
+    if found.stopped is not None and (run.is_open or run.stop_owed):
+        changes.record(run, StopSent, answered=isinstance(found.stopped, News))
+    if found.past_deadline and run.is_open:
+        _time_out(changes, run, found)
+    correct_deadline(changes, run)
+    if report_was_owed and (
+        found.synced is not None or not ending.agent_of(changes, run).capabilities.sync_action
+    ):
+        reports.close(changes, run)
+
+
+def worth_asking(changes: Changes, run: Run) -> bool:
+    """Whether the agent could tell us that an open run is over. Settles a timeout that needs no call."""
+    past_deadline = changes.now >= run.deadline_at
+    if run.status == "declared" or run.awaits_reply:
+        return past_deadline  # Its start call is about to give up, which is worth a short wait.
+    capabilities = ending.agent_of(changes, run).capabilities
+    if past_deadline and not (capabilities.sync_action or capabilities.can_stop):
+        _time_out(changes, run, Examination(past_deadline=True))
+        return False
+    return past_deadline or capabilities.sync_action is not None
+
+
+def next_look_at(now: datetime, run: Run, agent: Agent) -> datetime:
+    """Young jobs are asked about often and old ones seldom."""
+    if not run.is_open:
+        return now
+    wait = LONGEST_WAIT
+    if agent.capabilities.sync_action:
+        wait = min(max((now - run.declared_at) / 4, FIRST_POLL), LONGEST_POLL)
+    return now + wait if run.overdue else min(now + wait, run.deadline_at)
+
+
+def correct_deadline(changes: Changes, run: Run) -> None:
+    """A run declared while the clock ran ahead would otherwise block its schedule until then."""
+    latest = changes.now + timedelta(seconds=run.timeout_seconds)
+    if run.is_open and run.deadline_at > latest + CLOCK_SKEW:
+        changes.record(run, DeadlineMoved, deadline_at=latest, reason="clock_stepped_back")
+
+
+def _time_out(changes: Changes, run: Run, found: Examination) -> None:
+    answers = (found.synced, found.stopped, found.synced_again)
+    heard = [answer for answer in answers if isinstance(answer, News)]
+    for news in heard:
+        reports.take_verdicts(changes, run, news.verdicts, f"agent:{run.agent}")
+    latest = next((news for news in reversed(heard) if news.status), News())
+    status = latest.ending(stopped_is_final=found.stopped is not None)
+    can_sync = ending.agent_of(changes, run).capabilities.sync_action is not None
+    if status in ("completed", "failed"):
+        ending.finish(changes, run, status, "stop_reply", last_word=True, message=latest.message)
+    elif not can_sync:
+        ending.finish(changes, run, "unconfirmed", "no_way_to_know", confirmed=status is not None)
+    elif status or not latest.says_running:
+        ending.finish(changes, run, "timed_out", "timeout", confirmed=status is not None, last_word=True)
+    elif not run.overdue:
+        changes.record(run, RunOverdue, agent=run.agent, schedule_id=run.schedule_id)

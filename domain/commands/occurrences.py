@@ -1,0 +1,47 @@
+"""Bookkeeping of due times that the clock and people's commands share."""
+
+from datetime import datetime
+
+from timekept.domain.changes import Changes
+from timekept.domain.commands import workspaces
+from timekept.domain.schedule import Schedule, ScheduleCompleted, ScheduleMissed, ScheduleSkipped, SkipReason
+from timekept.domain.timetable import TICK
+from timekept.domain.workspace import SlotFreed
+
+# What a calendar raises when its zone, expression or country is no longer known.
+UNUSABLE_CALENDAR = (ValueError, NotImplementedError)
+
+
+def latest_due(changes: Changes, schedule: Schedule) -> datetime | None:
+    """The one occurrence that is due and undecided, after recording any earlier ones as missed."""
+    first, now = schedule.next_due_at, changes.now
+    if first is None or first > now:
+        return None
+    timetable = schedule.timetable
+    latest = timetable.last_due(first, now)
+    if latest == first:
+        return first
+    until = timetable.last_due(first, latest - TICK)
+    changes.record(
+        schedule, ScheduleMissed, due_at=first, until=until, next_due_at=schedule.next_after(until)
+    )
+    return latest if schedule.next_due_at == latest else None
+
+
+def skip_undecided(changes: Changes, schedule: Schedule, reason: SkipReason) -> None:
+    """Give an occurrence that the clock has not reached its decision, before a command hides it."""
+    try:
+        due_at = latest_due(changes, schedule)
+    except UNUSABLE_CALENDAR:
+        due_at = schedule.next_due_at
+    if due_at:
+        changes.record(schedule, ScheduleSkipped, due_at=due_at, reason=reason)
+
+
+def complete_if_done(changes: Changes, schedule: Schedule) -> None:
+    out_of_runs = schedule.runs_fired == schedule.terms.max_runs
+    if schedule.status == "active" and (out_of_runs or schedule.next_due_at is None):
+        changes.record(
+            schedule, ScheduleCompleted, reason="max_runs_reached" if out_of_runs else "no_time_left"
+        )
+        changes.record(workspaces.get(changes, schedule.workspace), SlotFreed, schedule_id=schedule.id)

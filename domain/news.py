@@ -1,0 +1,67 @@
+"""What agents tell us about jobs, with the wire format taken off. Their free text arrives encrypted."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from timekept.domain.run import Feed, Grade
+
+Reach = Literal["no", "maybe", "yes"]
+
+
+class Graded(NamedTuple):
+    scenario: str
+    verdict: Grade
+    detail: str | None = None
+
+
+class News(NamedTuple):
+    status: str | None = None
+    job_id: str | None = None
+    verdicts: tuple[Graded, ...] = ()
+    message: str | None = None
+
+    def ending(self, *, stopped_is_final: bool) -> Literal["completed", "failed", "cancelled"] | None:
+        match self.status:
+            case "completed" | "failed" | "cancelled":
+                return self.status
+            case "stopped" if stopped_is_final:  # It is also a job's state before it begins.
+                return "cancelled"
+        return None
+
+    @property
+    def says_running(self) -> bool:
+        return self.status not in (None, "completed", "failed", "cancelled", "stopped")
+
+
+class Failure(NamedTuple):
+    """A call that brought no news."""
+
+    reason: str
+    reached_handler: Reach
+    retry: Literal["yes", "a_few_times", "no"]
+    message: str | None = None
+
+
+Answer = News | Failure
+
+
+@dataclass(slots=True)
+class Attempts:
+    """The calls made to start one run, the present one included."""
+
+    count: int
+    errors: int  # Failures of the kind that is retried only a few times.
+    first_at: datetime
+    last_at: datetime
+    job_may_exist: bool  # Through an earlier call.
+    via: Feed
+
+
+class Examination(NamedTuple):
+    """One round of asking an agent about a job: sync, then perhaps stop, then perhaps sync again."""
+
+    synced: Answer | None = None
+    stopped: Answer | None = None
+    synced_again: Answer | None = None
+    past_deadline: bool = False
