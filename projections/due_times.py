@@ -1,0 +1,66 @@
+"""The clock's index of active and paused schedules. It is committed together with the events.
+
+`wake_at` is a hint, which the clock may put off. The aggregate decides.
+"""
+
+from datetime import datetime
+
+from timekept.domain import schedule as events
+from timekept.projections.paging import matching
+from timekept.projections.tables import Rows, Sql, Table, one, seconds
+from timekept.projections.view import View
+
+VIEW = View(
+    Table(
+        "due_times",
+        {"stream": "text", "workspace": "text", "agent": "text", "wake_at": "time", "decided_at": "time"},
+        indexes=("(wake_at, stream) WHERE wake_at IS NOT NULL", "(workspace, agent)"),
+    )
+)
+
+
+@VIEW.on(events.ScheduleCreated)
+def _created(rows: Rows, event: events.ScheduleCreated, _: int) -> None:
+    wake_at = event.next_due_at.timestamp()
+    rows.put(event.originator_id, workspace=event.workspace, agent=event.terms.agent, wake_at=wake_at)
+
+
+@VIEW.on(events.ScheduleFired, events.ScheduleSkipped, events.ScheduleMissed, events.ScheduleResumed)
+def _moved_on(rows: Rows, event: events.OccurrenceDecided | events.ScheduleResumed, _: int) -> None:
+    rows.update(event.originator_id, wake_at=seconds(event.next_due_at), decided_at=event.at.timestamp())
+
+
+@VIEW.on(events.SchedulePaused)
+def _paused(rows: Rows, event: events.SchedulePaused, _: int) -> None:
+    rows.update(event.originator_id, wake_at=None)
+
+
+@VIEW.on(events.ScheduleCancelled, events.ScheduleCompleted)
+def _ended(rows: Rows, event: events.ScheduleCancelled | events.ScheduleCompleted, _: int) -> None:
+    rows.delete(event.originator_id)
+
+
+def earliest(sql: Sql) -> float | None:
+    found: float | None = one(sql, "SELECT min(wake_at) FROM due_times WHERE wake_at IS NOT NULL")
+    return found
+
+
+def due(sql: Sql, until: datetime, limit: int, after: tuple[float, str] = (0, "")) -> list[tuple[float, str]]:
+    """Wake times and streams, in due order. A workspace's schedules for one instant come together."""
+    return sql.all(
+        "SELECT wake_at, stream FROM due_times WHERE (wake_at, stream) > (?, ?) AND wake_at <= ? "
+        "ORDER BY wake_at, stream LIMIT ?",
+        (*after, until.timestamp(), limit),
+    )
+
+
+def live(sql: Sql, workspace: str, agent: str | None = None) -> list[str]:
+    where, params = matching({"workspace = ?": workspace, "agent = ?": agent})
+    return sorted(stream for (stream,) in sql.all(f"SELECT stream FROM due_times {where}", params))
+
+
+def decided_after(sql: Sql, moment: datetime) -> tuple[int, float | None]:
+    """How many schedules were last moved on later than a moment, and the latest such time."""
+    query = "SELECT count(*), max(decided_at) FROM due_times WHERE decided_at > ?"
+    count, latest = sql.all(query, (moment.timestamp(),))[0]
+    return count, latest

@@ -1,0 +1,159 @@
+"""Every run, for run lists. Columns are named as the aggregate's fields are."""
+
+from timekept.domain import run as events
+from timekept.projections.paging import Page, newest_first
+from timekept.projections.tables import Rows, Sql, Table, seconds
+from timekept.projections.view import View
+
+VIEW = View(
+    Table(
+        "runs",
+        {
+            "stream": "text",
+            "position": "int",
+            "workspace": "text",
+            "id": "text",
+            "agent": "text",
+            "status": "text",
+            "started_by": "text",
+            "started_by_id": "text",
+            "schedule_id": "text",
+            "due_at": "time",
+            "start_at": "time",
+            "job_id": "text",
+            "mission_id": "text",
+            "suite": "text",
+            "policy_version": "text",
+            "charged_to": "text",
+            "model_key": "text",
+            "declared_at": "time",
+            "deadline_at": "time",
+            "started_at": "time",
+            "finished_at": "time",
+            "via": "text",
+            "problem": "text",
+            "reason": "text",
+            "overdue": "flag",
+            "given_back": "flag",
+            "scenario_count": "int",
+            "verdict_count": "int",
+            "pass_count": "int",
+            "has_report": "flag",
+            "regressions": "int",
+        },
+        indexes=(
+            "(workspace, position)",
+            "(workspace, agent, position)",
+            "(schedule_id, position)",
+            "(workspace, status, position)",
+            "(workspace, started_by, position) WHERE started_by <> 'schedule'",
+            "(workspace, agent, position) WHERE has_report = 1",
+            "(workspace) WHERE overdue = 1",
+            "(position) WHERE status IN ('failed', 'failed_to_start', 'timed_out')",
+        ),
+    )
+)
+
+
+@VIEW.on(events.RunDeclared)
+def _declared(rows: Rows, event: events.RunDeclared, position: int) -> None:
+    workspace, _, id = event.originator_id.split("/")
+    rows.put(
+        event.originator_id,
+        position=position,
+        workspace=workspace,
+        id=id,
+        agent=event.agent,
+        status="declared",
+        started_by=event.started_by,
+        started_by_id=event.started_by_id,
+        schedule_id=event.schedule_id,
+        due_at=seconds(event.due_at),
+        start_at=event.start_at.timestamp(),
+        job_id=id,
+        mission_id=event.mission_id,
+        suite=event.suite.model_dump_json() if event.suite else None,
+        policy_version=event.policy_version,
+        charged_to=event.charged_to,
+        model_key=event.model_key,
+        declared_at=event.at.timestamp(),
+        deadline_at=event.deadline_at.timestamp(),
+        overdue=0,
+        given_back=0,
+        scenario_count=event.scenario_count,
+        verdict_count=0,
+        pass_count=0,
+        has_report=0,
+    )
+
+
+@VIEW.on(events.RunStarted)
+def _started(rows: Rows, event: events.RunStarted, position: int) -> None:
+    rows.update(
+        event.originator_id, status="running", started_at=event.started_at.timestamp(), problem=event.problem
+    )
+    _acknowledged(rows, event, position)
+
+
+@VIEW.on(events.RunAcknowledged)
+def _acknowledged(rows: Rows, event: events.RunAcknowledged | events.RunStarted, _: int) -> None:
+    rows.update(event.originator_id, via=event.via)
+    if event.private:
+        rows.update(event.originator_id, job_id=event.private.job_id)
+
+
+@VIEW.on(events.DeadlineMoved)
+def _deadline_moved(rows: Rows, event: events.DeadlineMoved, _: int) -> None:
+    rows.update(event.originator_id, deadline_at=event.deadline_at.timestamp())
+
+
+@VIEW.on(events.RunOverdue)
+def _overdue(rows: Rows, event: events.RunOverdue, _: int) -> None:
+    rows.update(event.originator_id, overdue=1)
+
+
+@VIEW.on(events.RunFinished)
+def _finished(rows: Rows, event: events.RunFinished, _: int) -> None:
+    finished_at = event.at.timestamp()
+    rows.update(
+        event.originator_id, status=event.status, reason=event.reason, finished_at=finished_at, overdue=0
+    )
+
+
+@VIEW.on(events.RunGivenBack)
+def _given_back(rows: Rows, event: events.RunGivenBack, _: int) -> None:
+    rows.update(event.originator_id, given_back=1)
+
+
+@VIEW.on(events.VerdictsReceived)
+def _progressed(rows: Rows, event: events.VerdictsReceived, _: int) -> None:
+    rows.update(event.originator_id, verdict_count=event.verdict_count, pass_count=event.pass_count)
+
+
+@VIEW.on(events.RunReported)
+def _reported(rows: Rows, event: events.RunReported, _: int) -> None:
+    regressions = len(event.comparison.regressed) if event.comparison else None
+    rows.update(event.originator_id, has_report=1, regressions=regressions)
+
+
+def page(
+    sql: Sql,
+    workspace: str,
+    *,
+    agent: str | None = None,
+    schedule: str | None = None,
+    status: str | None = None,
+    started_by: str | None = None,
+    limit: int,
+    cursor: str | None = None,
+) -> Page:
+    # A partial index serves only a query that repeats its condition.
+    by_hand = "" if started_by == "schedule" else " AND started_by <> 'schedule'"
+    filters = {
+        "workspace = ?": workspace,
+        "agent = ?": agent,
+        "schedule_id = ?": schedule,
+        "status = ?": status,
+        f"started_by = ?{by_hand}": started_by,
+    }
+    return newest_first(sql, VIEW.table, filters, limit, cursor)

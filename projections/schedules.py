@@ -1,0 +1,117 @@
+"""Every schedule, for the agent's page and for lists."""
+
+from timekept.domain import schedule as events
+from timekept.projections.paging import Page, newest_first
+from timekept.projections.tables import Rows, Sql, Table, one, seconds
+from timekept.projections.view import View
+
+VIEW = View(
+    Table(
+        "schedules",
+        {
+            "stream": "text",
+            "position": "int",
+            "workspace": "text",
+            "id": "text",
+            "agent": "text",
+            "name": "text",
+            "terms": "text",
+            "anchor_at": "time",
+            "offset_ms": "int",
+            "created_at": "time",
+            "created_by": "text",
+            "status": "text",
+            "pause_reason": "text",
+            "next_due_at": "time",
+            "last_run_id": "text",
+            "replaces": "text",
+            "replaced_by": "text",
+        },
+        indexes=(
+            "(workspace, position)",
+            "(workspace, agent, position)",
+            "(workspace, status, position)",
+            "(workspace, agent, status, position)",
+            "(workspace, name, position) WHERE name IS NOT NULL",
+            "(pause_reason, workspace) WHERE pause_reason IS NOT NULL",
+        ),
+    )
+)
+
+
+@VIEW.on(events.ScheduleCreated)
+def _created(rows: Rows, event: events.ScheduleCreated, position: int) -> None:
+    rows.put(
+        event.originator_id,
+        position=position,
+        workspace=event.workspace,
+        id=event.aggregate_id,
+        agent=event.terms.agent,
+        name=event.terms.name,
+        terms=event.terms.model_dump_json(exclude_defaults=True),
+        anchor_at=event.anchor_at.timestamp(),
+        offset_ms=event.offset_ms,
+        created_at=event.at.timestamp(),
+        created_by=str(event.actor),
+        status="active",
+        next_due_at=event.next_due_at.timestamp(),
+        last_run_id=event.last_run_id,
+        replaces=event.replaces,
+    )
+
+
+@VIEW.on(events.ScheduleFired)
+def _fired(rows: Rows, event: events.ScheduleFired, _: int) -> None:
+    rows.update(event.originator_id, next_due_at=seconds(event.next_due_at), last_run_id=event.run_id)
+
+
+@VIEW.on(events.ScheduleSkipped, events.ScheduleMissed)
+def _passed(rows: Rows, event: events.OccurrenceDecided, _: int) -> None:
+    rows.update(event.originator_id, next_due_at=seconds(event.next_due_at))
+
+
+@VIEW.on(events.SchedulePaused)
+def _paused(rows: Rows, event: events.SchedulePaused, _: int) -> None:
+    rows.update(event.originator_id, status="paused", pause_reason=event.reason, next_due_at=None)
+
+
+@VIEW.on(events.ScheduleResumed)
+def _resumed(rows: Rows, event: events.ScheduleResumed, _: int) -> None:
+    rows.update(
+        event.originator_id, status="active", pause_reason=None, next_due_at=seconds(event.next_due_at)
+    )
+
+
+@VIEW.on(events.ScheduleCancelled)
+def _cancelled(rows: Rows, event: events.ScheduleCancelled, _: int) -> None:
+    rows.update(
+        event.originator_id,
+        status="cancelled",
+        pause_reason=None,
+        next_due_at=None,
+        replaced_by=event.replaced_by,
+    )
+
+
+@VIEW.on(events.ScheduleCompleted)
+def _completed(rows: Rows, event: events.ScheduleCompleted, _: int) -> None:
+    rows.update(event.originator_id, status="completed", next_due_at=None)
+
+
+def page(
+    sql: Sql,
+    workspace: str,
+    *,
+    agent: str | None = None,
+    status: str | None = None,
+    limit: int,
+    cursor: str | None = None,
+) -> Page:
+    filters = {"workspace = ?": workspace, "agent = ?": agent, "status = ?": status}
+    return newest_first(sql, VIEW.table, filters, limit, cursor)
+
+
+def newest_named(sql: Sql, workspace: str, name: str) -> str | None:
+    query = "SELECT stream FROM schedules WHERE workspace = ? AND name = ? ORDER BY position DESC LIMIT 1"
+    stream: str | None = one(sql, query, (workspace, name))
+    return stream
