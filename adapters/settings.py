@@ -1,0 +1,67 @@
+"""The service's settings. Each is an option of `timekept serve`, or a TIMEKEPT_<NAME> variable."""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field, FilePath, IPvAnyNetwork, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT
+
+NodeRole = Literal["api", "clock", "relay", "dispatcher"]
+LongSecret = Annotated[SecretStr, Field(min_length=32)]
+
+
+def _split(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="TIMEKEPT_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    data: Path = DEFAULT_FOLDER
+    database: Annotated[str, Field(pattern=r"^postgres(ql)?://")] | None = None
+    nats: Annotated[str, Field(pattern=r"^(nats|tls)://")] | None = None
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT
+    public_url: Annotated[str, Field(pattern=r"^https?://[^\s/]+(/\S*)?$")] | None = None
+    roles: Annotated[frozenset[NodeRole], NoDecode, BeforeValidator(_split), Field(min_length=1)] = frozenset(
+        get_args(NodeRole)
+    )
+    allow_networks: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)] = ()
+    admin_key: LongSecret | None = None
+    secret_key: LongSecret | None = None
+    previous_secret_key: LongSecret | None = None
+    starts_per_agent: Annotated[int, Field(ge=1)] = 100
+    drain_seconds: Annotated[float, Field(ge=0)] = 20
+    nats_credentials: FilePath | None = None
+    nats_ca: FilePath | None = None
+    nats_cert: FilePath | None = None
+    nats_key: FilePath | None = None
+    nats_replicas: Annotated[int, Field(ge=1, le=5)] | None = None
+    nats_max_age_days: Annotated[int, Field(ge=1)] = 7
+    nats_max_bytes: Annotated[int, Field(ge=1 << 20)] = 1 << 30
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("public_url")
+    @classmethod
+    def _without_final_slash(cls, url: str | None) -> str | None:
+        return url and url.rstrip("/")
+
+    @property
+    def issuer(self) -> str:
+        return self.public_url or f"http://127.0.0.1:{self.port}"
+
+    @property
+    def nats_servers(self) -> list[str]:
+        return [url.strip() for url in (self.nats or "").split(",") if url.strip()]
+
+    @property
+    def listens_on_loopback_only(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"

@@ -1,0 +1,36 @@
+"""Events to stored rows and back, under stable names and with upcasting."""
+
+import orjson
+from eventsourcing.domain import DomainEventProtocol
+from eventsourcing.persistence import Mapper, StoredEvent
+
+from timekept.domain.base import AnyEvent, Event
+from timekept.domain.catalog import EVENTS
+
+
+def encode(event: AnyEvent) -> bytes:
+    state = event.__pydantic_serializer__.to_json(event, exclude_none=True)
+    return state if event.class_version == 1 else b'{"class_version":%d,%b' % (event.class_version, state[1:])
+
+
+def decode(stream: str, version: int, topic: str, state: bytes) -> AnyEvent:
+    kind, facts = EVENTS[topic], orjson.loads(state)
+    for old in range(facts.pop("class_version", 1), kind.class_version):
+        getattr(kind, f"upcast_v{old}_v{old + 1}")(facts)
+    facts["originator_id"] = stream
+    facts["originator_version"] = version
+    event: AnyEvent = kind.__pydantic_validator__.validate_python(facts)
+    return event
+
+
+class EventMapper(Mapper[str]):
+    """Lets any `eventsourcing` application read the store."""
+
+    def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredEvent:
+        assert isinstance(domain_event, Event)
+        event = domain_event
+        return StoredEvent(event.originator_id, event.originator_version, event.TOPIC, encode(event))
+
+    def to_domain_event(self, stored_event: StoredEvent) -> AnyEvent:
+        row = stored_event
+        return decode(str(row.originator_id), row.originator_version, row.topic, row.state)

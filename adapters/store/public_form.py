@@ -1,0 +1,71 @@
+"""The one public form of an event: CloudEvents 1.0 in structured JSON.
+
+Seals cover these bytes, so for a stored event they must never change. They are therefore made from the stored
+row, not from today's model of it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from timekept.adapters.store.log import Entry
+from timekept.adapters.store.mapper import decode
+from timekept.domain.base import AnyEvent
+
+TYPE_PREFIX = "timekept."
+
+
+def event_id(stream: str, version: int) -> str:
+    return f"{stream}/{version}"
+
+
+def cloud_event(entry: Entry) -> dict[str, Any]:
+    _, stream, version, topic, state = entry
+    workspace, kind, id = stream.split("/")
+    data = orjson.loads(state)
+    data.pop("private", None)
+    data[f"{kind}_id"] = id
+    return {
+        "specversion": "1.0",
+        "id": event_id(stream, version),
+        "source": f"/timekept/workspaces/{workspace}",
+        "type": TYPE_PREFIX + topic,
+        "subject": id,
+        "time": data.pop("at"),
+        "datacontenttype": "application/json",
+        "workspace": workspace,
+        "aggregateversion": version,
+        "schemaversion": data.pop("class_version", 1),
+        "data": data,
+    }
+
+
+def canonical(document: Mapping[str, Any]) -> bytes:
+    """JSON with sorted keys and no spaces. Public documents hold no fractions, so it is unambiguous."""
+    return orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
+
+
+def public_json(entry: Entry, *, with_data: bool = True) -> bytes:
+    """Without its data, an event says where to fetch it whole, as the `dataref` extension has it."""
+    try:
+        event = cloud_event(entry)
+        if not with_data:
+            del event["data"]
+            event["dataref"] = f"/v1/workspaces/{entry.workspace}/events/{event['id']}"
+        return canonical(event)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        # A damaged row must not stop those who follow the log. It goes out as what it is.
+        id, time = event_id(entry.stream, entry.version), "1970-01-01T00:00:00Z"
+        damaged = {"id": id, "source": "/timekept", "type": f"{TYPE_PREFIX}unreadable", "time": time}
+        return canonical({"specversion": "1.0", **damaged})
+
+
+def domain_event(public: Mapping[str, Any]) -> AnyEvent:
+    """The event that a public form stands for, less its private part."""
+    topic = public["type"].removeprefix(TYPE_PREFIX)
+    kind = topic.partition(".")[0]
+    facts = {**public["data"], "at": public["time"], "class_version": public["schemaversion"]}
+    del facts[f"{kind}_id"]
+    stream = f"{public['workspace']}/{kind}/{public['subject']}"
+    return decode(stream, public["aggregateversion"], topic, orjson.dumps(facts))

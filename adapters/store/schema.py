@@ -1,0 +1,159 @@
+"""The tables beside the log that hold data, and the format's version. Views are not listed: they can be rebuilt."""
+
+import secrets
+from collections.abc import Callable
+
+from timekept.adapters.store.database import CannotStart, Database
+from timekept.projections.tables import Sql, Table, one
+
+FORMAT = 1
+# Each entry takes a store from the format that is its key to the next.
+MIGRATIONS: dict[int, Callable[[Sql], None]] = {}
+
+META = Table("meta", {"name": "text", "value": "text"})
+MARKS = Table(
+    "marks", {"name": "text", "position": "int", "note": "text", "holder": "text", "held_until": "time"}
+)
+SNAPSHOTS = Table("snapshots", {"stream": "text", "version": "int", "shape": "text", "state": "bytes"})
+SECRETS = Table("secrets", {"name": "text", "ciphertext": "text"})
+SIGNING_KEYS = Table(
+    "signing_keys",
+    {
+        "kid": "text",
+        "purpose": "text",
+        "number": "int",
+        "public": "text",
+        "ciphertext": "text",
+        "created_at": "time",
+    },
+)
+KEYS = Table(
+    "keys",
+    {
+        "id": "text",
+        "position": "int",
+        "hash": "text",
+        "workspace": "text",
+        "role": "text",
+        "person": "text",
+        "created_at": "time",
+    },
+    indexes=("(hash)", "(workspace, position)"),
+)
+TICKETS = Table(
+    "tickets",
+    {
+        "stream": "text",
+        "agent": "text",
+        "phase": "text",
+        "next_at": "time",
+        "holder": "text",
+        "attempts": "int",
+        "errors": "int",
+        "first_at": "time",
+        "job_may_exist": "flag",
+        "problem": "text",
+        "job_id": "text",
+    },
+    indexes=("(phase, next_at)", "(job_id) WHERE job_id IS NOT NULL"),
+)
+EARLY_NEWS = Table(
+    "early_news",
+    {"agent": "text", "job_id": "text", "status": "text", "message": "text", "heard_at": "time"},
+    key=("agent", "job_id"),
+)
+REPLIES = Table(
+    "replies",
+    {"id": "text", "request": "text", "ciphertext": "text", "created_at": "time"},
+    indexes=("(created_at)",),
+)
+LINKS = Table(
+    "links",
+    {"position": "int", "workspace": "text", "sequence": "int", "hash": "text"},
+    indexes=("(workspace, sequence)",),
+)
+CHECKPOINTS = Table(
+    "checkpoints",
+    {
+        "workspace": "text",
+        "sequence": "int",
+        "hash": "text",
+        "signed_at": "text",
+        "kid": "text",
+        "signature": "text",
+    },
+    key=("workspace", "sequence"),
+)
+REPORT_SEALS = Table("report_seals", {"stream": "text", "plain": "text", "detailed": "text"})
+WEBHOOKS = Table(
+    "webhooks",
+    {
+        "id": "text",
+        "position": "int",
+        "workspace": "text",
+        "url": "text",
+        "topics": "text",
+        "secret": "text",
+        "created_at": "time",
+    },
+    indexes=("(workspace, position)",),
+)
+DELIVERIES = Table(
+    "deliveries",
+    {
+        "id": "text",
+        "webhook_id": "text",
+        "position": "int",
+        "topic": "text",
+        "status": "text",
+        "attempts": "int",
+        "next_at": "time",
+        "problem": "text",
+        "created_at": "time",
+    },
+    indexes=("(webhook_id, next_at) WHERE next_at IS NOT NULL", "(webhook_id, position)", "(created_at)"),
+)
+TABLES = (
+    *(META, MARKS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, TICKETS, EARLY_NEWS, REPLIES),
+    *(LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES),
+)
+_MARK_NAMES = ("command", "relay", "seals", "webhooks")
+
+
+def prepare(database: Database) -> str:
+    """Create the store or bring it up to date, and return its id. Safe when nodes start together."""
+    with database.writing() as sql:
+        sql.lock("schema")
+        if not database.has_table(sql, META.name):
+            create_tables(database, sql)
+            META.insert(sql, [("format", str(FORMAT)), ("store_id", secrets.token_hex(8))])
+            MARKS.insert(sql, [(name, 0, None, None, None) for name in _MARK_NAMES])
+        for version in range(require_known_format(sql), FORMAT):
+            MIGRATIONS[version](sql)
+            sql.execute("UPDATE meta SET value = ? WHERE name = 'format'", (str(version + 1),))
+        return str(one(sql, "SELECT value FROM meta WHERE name = 'store_id'"))
+
+
+def create_tables(database: Database, sql: Sql) -> None:
+    database.create_log(sql)
+    for table in TABLES:
+        table.create(sql)
+
+
+def require_known_format(sql: Sql) -> int:
+    found = int(one(sql, "SELECT value FROM meta WHERE name = 'format'"))
+    if found > FORMAT:
+        raise CannotStart(
+            f"This store was written by a newer Timekept (format {found}; this one reads up to {FORMAT}). "
+            "Upgrade Timekept. Nothing was changed."
+        )
+    return found
+
+
+def mark(sql: Sql, name: str) -> int:
+    """How far a reader of the log has come."""
+    return int(one(sql, "SELECT position FROM marks WHERE name = ?", (name,)))
+
+
+def set_mark(sql: Sql, name: str, position: int) -> None:
+    sql.execute("UPDATE marks SET position = ? WHERE name = ?", (position, name))

@@ -1,0 +1,116 @@
+"""One commit: the events of many commands, with the due times and tickets that follow from them."""
+
+from collections.abc import Callable, Iterable, MutableMapping
+from datetime import datetime
+from typing import TypeVar
+
+from timekept.adapters.store import log, tickets
+from timekept.adapters.store.log import Damaged
+from timekept.adapters.store.mapper import encode
+from timekept.adapters.store.schema import TICKETS
+from timekept.domain.base import A, Aggregate, AnyEvent
+from timekept.domain.changes import Changes
+from timekept.domain.run import Run, RunClosed, RunDeclared, RunFinished, RunReported, StopRequested, StopSent
+from timekept.domain.values import Actor
+from timekept.projections import due_times
+from timekept.projections.tables import Row, Rows, Sql
+
+T = TypeVar("T")
+_CHANGE_THE_TICKET = {kind.TOPIC for kind in (RunFinished, StopRequested, StopSent, RunReported, RunClosed)}
+
+
+class Transaction:
+    """Work holds the log's lock from its first read, so what it reads is current until it commits."""
+
+    def __init__(
+        self, sql: Sql, now: datetime, head: int, cache: MutableMapping[str, Aggregate], consumer_grace: float
+    ) -> None:
+        self.sql = sql
+        self.now = now
+        self.head = head
+        self.events: list[AnyEvent] = []
+        self.changed: dict[str, Aggregate] = {}
+        self.due_times = Rows(due_times.VIEW.table)
+        self.tickets = Rows(TICKETS)
+        self._cache = cache
+        self._consumer_grace = consumer_grace
+        self._seen: dict[str, Aggregate | Damaged | None] = {}
+        self._unwritten: list[Row] = []
+        self._snapshots: dict[str, Aggregate] = {}
+
+    def preload(self, streams: Iterable[str]) -> None:
+        """Load many aggregates in one go."""
+        seen, cache, wanted = self._seen, self._cache, []
+        for stream in streams:
+            if stream not in seen:
+                seen[stream] = cached = cache.get(stream)
+                if cached is None:
+                    wanted.append(stream)
+        if wanted:
+            loaded = log.load(self.sql, wanted)
+            seen.update(loaded)
+            cache.update({stream: each for stream, each in loaded.items() if not isinstance(each, Damaged)})
+
+    def peek(self, kind: type[A], stream: str) -> A | None:
+        """An aggregate to read, never to change. None if it is missing or damaged."""
+        if stream not in self._seen:
+            self.preload((stream,))
+        found = self._seen[stream]
+        return found if isinstance(found, kind) else None
+
+    def attempt(self, actor: Actor, command: Callable[[Changes], T], *, keep: bool = True) -> T:
+        """Run a command. If it raises, nothing of it is kept."""
+        changes = Changes(self._lookup, self.now, actor)
+        result = command(changes)
+        if keep and changes.events:
+            self._keep(changes)
+        return result
+
+    def flush(self) -> None:
+        """Write what is pending. Call it before querying the log, the due times or the tickets."""
+        if self._unwritten:
+            log.append(self.sql, self._unwritten)
+            log.save_snapshots(self.sql, self._snapshots.values())
+            self._unwritten, self._snapshots = [], {}
+        self.due_times.write(self.sql)
+        self.tickets.write(self.sql)
+
+    def reraise_if_lost(self, error: Exception) -> None:
+        """For work that carries on after one item fails: a database error has ended the whole transaction."""
+        if isinstance(error, self.sql.errors):
+            raise error
+
+    def _lookup(self, stream: str) -> Aggregate | None:
+        if stream not in self._seen:
+            self.preload((stream,))
+        found = self._seen[stream]
+        if isinstance(found, Damaged):
+            raise found.error()
+        return found
+
+    def _keep(self, changes: Changes) -> None:
+        states = [encode(event) for event in changes.events]  # First, since it alone can fail.
+        self._seen.update(changes.changed)
+        self.changed.update(changes.changed)
+        self.events += changes.events
+        for event, state in zip(changes.events, states, strict=True):
+            self.head += 1
+            stream, version, topic = event.originator_id, event.originator_version, event.TOPIC
+            self._unwritten.append((self.head, stream, version, topic, state))
+            aggregate = changes.changed[stream]
+            if version % log.SNAPSHOT_EVERY == 0:
+                self._snapshots[stream] = aggregate
+            if isinstance(aggregate, Run):
+                self._keep_ticket(aggregate, topic)
+            elif fold := due_times.VIEW.folds.get(topic):
+                fold(self.due_times, event, self.head)
+
+    def _keep_ticket(self, run: Run, topic: str) -> None:
+        if topic == RunDeclared.TOPIC:
+            grace = self._consumer_grace if run.schedule_id else 0
+            tickets.issue(self.tickets, run, "start", self.now.timestamp() + grace)
+        elif topic in _CHANGE_THE_TICKET:
+            if not run.needs_work:
+                self.tickets.delete(run.stream)
+            elif not run.is_open:
+                tickets.issue(self.tickets, run, "close", self.now.timestamp())
