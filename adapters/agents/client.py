@@ -1,0 +1,100 @@
+"""`job.start`, `job.sync` and `job.stop`."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from timekept.adapters.agents.replies import interpret
+from timekept.adapters.agents.targets import INVOKE, Target
+from timekept.adapters.agents.transport import Transport
+from timekept.adapters.store.store import Clock
+from timekept.adapters.store.vault import Vault
+from timekept.domain.news import Answer, Examination, Failure, News
+from timekept.domain.run import Run
+
+QUESTION_SECONDS = 5
+_SHARE_SECONDS = 1
+
+
+class AgentClient:
+    def __init__(self, transport: Transport, vault: Vault, clock: Clock) -> None:
+        self._transport = transport
+        self._vault = vault
+        self._clock = clock
+        self._timeouts: dict[str, asyncio.Future[Examination]] = {}
+
+    async def start(self, target: Target, run: Run, input: bytes, scenarios: Sequence[str]) -> Answer:
+        """Waits for the handler for as long as the run may last."""
+        params: dict[str, Any] = {"idempotency_key": run.id, "input": orjson.Fragment(input)}
+        if run.suite:
+            metadata = {
+                "suite": run.suite.name,
+                "suite_version": run.suite.version,
+                "scenarios": scenarios,
+                "policy_version": run.policy_version,
+                "model_key": run.model_key,
+            }
+            params["mission"] = {"id": run.mission_id, "metadata": metadata}
+        seconds = max((run.deadline_at - self._clock()).total_seconds(), 1)
+        return await self._invoke(target, run, "job.start", seconds, params)
+
+    async def examine(self, target: Target, run: Run) -> Examination:
+        """Ask about a job, and stop it if that is owed or its time is up."""
+        if not run.is_open or self._clock() < run.deadline_at:
+            return await self._examine(target, run, past_deadline=False)
+        # The clock and the follower often reach a deadline together. They share one stop.
+        if run.stream not in self._timeouts:
+            shared = self._timeouts[run.stream] = asyncio.ensure_future(
+                self._examine(target, run, past_deadline=True)
+            )
+            later = asyncio.get_running_loop().call_later
+            shared.add_done_callback(lambda _: later(_SHARE_SECONDS, self._timeouts.pop, run.stream))
+        return await asyncio.shield(self._timeouts[run.stream])
+
+    async def _examine(self, target: Target, run: Run, *, past_deadline: bool) -> Examination:
+        can_stop = target.agent.capabilities.can_stop
+        if run.stop_owed:
+            stopped = await self._invoke(target, run, "job.stop", QUESTION_SECONDS)
+            return Examination(await self._sync(target, run) if run.report_owed else None, stopped)
+        synced = await self._sync(target, run)
+        ended = isinstance(synced, News) and synced.ending(stopped_is_final=run.seen_running)
+        if ended or run.overdue or not (past_deadline and can_stop):
+            return Examination(synced, past_deadline=past_deadline)
+        stopped = await self._invoke(target, run, "job.stop", QUESTION_SECONDS)
+        worth_asking_again = isinstance(stopped, News) and (
+            run.suite or not stopped.ending(stopped_is_final=True)
+        )
+        return Examination(
+            synced, stopped, await self._sync(target, run) if worth_asking_again else None, True
+        )
+
+    async def _sync(self, target: Target, run: Run) -> Answer | None:
+        action = target.agent.capabilities.sync_action
+        return await self._invoke(target, run, action, QUESTION_SECONDS) if action else None
+
+    async def _invoke(
+        self, target: Target, run: Run, action: str, seconds: float, more: dict[str, Any] | None = None
+    ) -> Answer:
+        params = {
+            "request_id": run.id,
+            "actor": {"user_id": run.user_id},
+            "workspace": {"id": run.workspace},
+            "mission_id": run.mission_id,
+            "agent_slug": run.agent,
+            "surface": "job.start",
+            "action": action,
+            "job_id": run.job_id,
+            **(more or {}),
+        }
+        body = orjson.dumps({"jsonrpc": "2.0", "id": run.id, "method": INVOKE, "params": params})
+        try:
+            async with asyncio.timeout(seconds):
+                reply = await self._transport.post(target.url, target.headers(action, self._clock()), body)
+        except TimeoutError:
+            return Failure("no_answer", "maybe", "yes")
+        answer = reply if isinstance(reply, Failure) else interpret(reply, self._vault)
+        if isinstance(answer, Failure) and answer.reason == "token_refused":
+            target.forget_tokens()
+        return answer

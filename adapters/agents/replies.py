@@ -1,0 +1,143 @@
+"""What an agent's reply means. Nothing of a reply that is not the protocol's is kept."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from timekept.adapters.agents.transport import Reply
+from timekept.adapters.store.vault import Vault
+from timekept.domain.news import Answer, Failure, Graded, News
+
+LONGEST_MESSAGE = 4000
+JobId = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f]*$")]
+
+_MALFORMED = Failure("malformed_reply", "maybe", "no")
+_BY_HTTP_STATUS = {
+    401: Failure("api_key_refused", "no", "yes"),
+    403: Failure("api_key_refused", "no", "no"),
+    408: Failure("gateway_error", "no", "yes"),
+    422: Failure("request_refused", "no", "no"),
+    429: Failure("gateway_error", "no", "yes"),
+    500: Failure("agent_error", "no", "a_few_times"),
+    503: Failure("gateway_error", "no", "yes"),
+}
+_BY_RPC_CODE = {
+    -32601: Failure("wrong_endpoint", "no", "no"),
+    -32602: Failure("request_refused", "no", "no"),
+    -32010: Failure("no_handler", "no", "no"),
+}
+_TOKEN_REFUSED = -32030
+_PASSING_TOKEN_FAULTS = tuple(
+    f"workspace_authorization_{reason}"
+    for reason in (
+        "jwks_unavailable",
+        "unknown_kid",
+        "expired",
+        "not_yet_valid",
+        "wrong_audience",
+        "wrong_server",
+    )
+)
+
+
+class _Effect(BaseModel):
+    type: str = ""
+    job_id: JobId | None = None
+    status: str | None = None
+    message: str | None = None
+    case_id: Any = None
+    step_id: Any = None
+    artifact_id: Any = None
+
+    @property
+    def is_about_the_job(self) -> bool:
+        """Effect names are only a convention, and a step's status must not end the job."""
+        names_a_part = self.case_id or self.step_id or self.artifact_id
+        return not names_a_part and (
+            self.type.startswith("job") or ("." not in self.type and bool(self.job_id))
+        )
+
+
+class _Job(BaseModel):
+    id: JobId | None = None
+    status: str | None = None
+
+
+class _Case(BaseModel):
+    id: str
+    metadata: dict[str, Any] | None = None
+
+
+class _JobState(BaseModel):
+    job: _Job | None = None
+    cases: tuple[_Case, ...] | None = None
+
+
+class _Result(BaseModel):
+    status: Literal["ok", "error"]
+    effects: tuple[_Effect, ...] | None = None
+    job_state: _JobState | None = None
+
+
+class _Error(BaseModel):
+    code: int
+    data: Any = None
+
+
+class _Envelope(BaseModel):
+    result: _Result | None = None
+    error: _Error | None = None
+
+
+def interpret(reply: Reply, vault: Vault) -> Answer:
+    if reply.status != 200:
+        return _BY_HTTP_STATUS.get(reply.status) or _unlisted_status(reply.status)
+    try:
+        envelope = _Envelope.model_validate_json(reply.body)
+    except ValidationError:
+        return _MALFORMED
+    if envelope.error:
+        return _rpc_failure(envelope.error)
+    if envelope.result is None:
+        return _MALFORMED
+    if envelope.result.status == "error":
+        return Failure("declined", "yes", "no", _message(envelope.result.effects or (), vault))
+    return _news(envelope.result, vault)
+
+
+def encrypted(text: object, vault: Vault) -> str | None:
+    """An agent's free text can echo a job input, so it is kept as secret as one."""
+    return vault.encrypt_text(text[:LONGEST_MESSAGE]) if text and isinstance(text, str) else None
+
+
+def _unlisted_status(status: int) -> Failure:
+    if status >= 500:
+        return Failure("gateway_error", "maybe", "yes")
+    return Failure("wrong_endpoint", "no", "no") if status >= 300 else _MALFORMED
+
+
+def _rpc_failure(error: _Error) -> Failure:
+    if error.code == _TOKEN_REFUSED:
+        passing = isinstance(error.data, dict) and error.data.get("code") in _PASSING_TOKEN_FAULTS
+        return Failure("token_refused", "no", "yes" if passing else "no")
+    return _BY_RPC_CODE.get(error.code) or Failure("handler_error", "yes", "a_few_times")
+
+
+def _news(result: _Result, vault: Vault) -> News:
+    state, effects = result.job_state, result.effects or ()
+    job_id, status = (state.job.id, state.job.status) if state and state.job else (None, None)
+    job_id = job_id or next((effect.job_id for effect in effects if effect.job_id), None)
+    status = status or next(
+        (each.status for each in reversed(effects) if each.status and each.is_about_the_job), None
+    )
+    verdicts = tuple(
+        Graded(case.id, case.metadata["verdict"], encrypted(case.metadata.get("detail"), vault))
+        for case in (state and state.cases) or ()
+        if case.metadata and case.metadata.get("verdict") in ("pass", "fail", "error")
+    )
+    status = status.lower() if status else None
+    return News(status, job_id, verdicts, _message(effects, vault) if status == "failed" else None)
+
+
+def _message(effects: tuple[_Effect, ...], vault: Vault) -> str | None:
+    return encrypted(next((effect.message for effect in effects if effect.message), None), vault)

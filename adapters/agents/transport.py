@@ -1,0 +1,54 @@
+"""HTTP calls to agents and webhooks."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import aiohttp
+from yarl import URL
+
+from timekept.adapters.agents.addresses import REFUSED, AddressRules
+from timekept.domain.news import Failure
+
+LARGEST_REPLY = 8 * 1024 * 1024
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+
+class Transport(Protocol):
+    async def post(self, url: URL, headers: Mapping[str, str], body: bytes) -> Reply | Failure:
+        """Waits for as long as the other side takes."""
+
+    async def close(self) -> None: ...
+
+
+class HttpTransport:
+    def __init__(self, rules: AddressRules) -> None:
+        self._session = rules.session()
+
+    async def post(self, url: URL, headers: Mapping[str, str], body: bytes) -> Reply | Failure:
+        try:
+            async with self._session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+                received = bytearray()
+                while chunk := await response.content.readany():
+                    received += chunk
+                    if len(received) > LARGEST_REPLY:
+                        return Failure("reply_too_large", "maybe", "no")
+                return Reply(response.status, bytes(received))
+        except aiohttp.ClientConnectorError as error:
+            if REFUSED in str(error.os_error):
+                return Failure("address_refused", "no", "no")
+            return Failure("unreachable", "no", "yes")
+        except aiohttp.ConnectionTimeoutError:
+            return Failure("unreachable", "no", "yes")
+        except aiohttp.InvalidURL:
+            return Failure("address_refused", "no", "no")
+        except aiohttp.ClientResponseError:
+            return Failure("malformed_reply", "maybe", "no")
+        except (aiohttp.ClientError, OSError):
+            return Failure("no_answer", "maybe", "yes")
+
+    async def close(self) -> None:
+        await self._session.close()

@@ -1,0 +1,46 @@
+"""What the relay and the consumer need from a broker."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, Protocol
+
+STREAM = "TIMEKEPT"
+SUBJECT_PREFIX = "timekept.events"
+
+
+class Message(NamedTuple):
+    subject: str
+    id: str
+    body: bytes
+
+
+class StreamState(NamedTuple):
+    identity: str  # Changes when the stream is lost and made again.
+    last_sequence: int
+
+
+class Published(NamedTuple):
+    acknowledged: int  # The acknowledged messages before the first that was not.
+    last_sequence: int
+
+
+class Delivery(NamedTuple):
+    bodies: list[bytes]
+    acknowledge: Callable[[], Awaitable[None]]
+
+
+class Bus(Protocol):
+    """Every method but `close` raises `Unavailable` while the broker is away."""
+
+    async def stream(self) -> StreamState:
+        """Make sure that the stream exists."""
+
+    async def publish(self, messages: Sequence[Message]) -> Published: ...
+
+    async def firings(self, limit: int) -> Delivery:
+        """The next `schedule.fired` events for the dispatcher. Waits a moment if there is none."""
+
+    async def close(self) -> None: ...
+
+
+def subject(workspace: str, topic: str) -> str:
+    return f"{SUBJECT_PREFIX}.{workspace}.{topic}"

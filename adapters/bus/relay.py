@@ -1,0 +1,105 @@
+"""Publishes the log, in order and at least once."""
+
+from bisect import bisect_left
+from datetime import timedelta
+from functools import partial
+
+import structlog
+
+from timekept.adapters.bus.bus import Bus, Message, StreamState, subject
+from timekept.adapters.loops.loop import IDLE, monotonic
+from timekept.adapters.store import log
+from timekept.adapters.store.public_form import event_id, public_json
+from timekept.adapters.store.store import Store
+from timekept.projections.tables import Sql
+
+_BATCH = 1000
+_TURN_SECONDS = 3  # One node relays at a time. That only saves work: the stream drops repeats.
+_CHECK_SECONDS = 2
+_LARGEST_MESSAGE = 1_000_000  # A server takes 1 MiB by default, and drops a client that sends more.
+
+logger = structlog.get_logger()
+
+
+class Relay:
+    def __init__(self, store: Store, bus: Bus, node: str, retention: timedelta) -> None:
+        self._store = store
+        self._bus = bus
+        self._node = node
+        self._retention = retention
+        self._identity: str | None = None
+        self._checked_at = 0.0
+
+    async def step(self) -> float:
+        database = self._store.database
+        if self._identity is None or monotonic() - self._checked_at > _CHECK_SECONDS:
+            await self._check_stream()
+        position, note, entries, wait = await database.read(self._unpublished)
+        if not entries:
+            return wait
+        try:
+            published = await self._bus.publish([_message(entry) for entry in entries])
+        except Exception:
+            self._identity = None
+            raise
+        reached = entries[published.acknowledged - 1].position
+        await database.write(partial(self._advance, position, note, reached, published.last_sequence))
+        return 0
+
+    def _unpublished(self, sql: Sql) -> tuple[int, str, list[log.Entry], float]:
+        query = "SELECT position, note, holder, held_until FROM marks WHERE name = 'relay'"
+        position, note, holder, held_until = sql.all(query)[0]
+        turn_left = (held_until or 0) - self._store.clock().timestamp()
+        if holder != self._node and 0 < turn_left <= _TURN_SECONDS:
+            return position, note, [], turn_left
+        return position, note, log.after(sql, position, _BATCH), IDLE
+
+    def _advance(self, start: int, note: str, reached: int, last_sequence: int, sql: Sql) -> None:
+        # Only from where this batch began: meanwhile somebody may have gone further, or rewound.
+        sql.execute(
+            "UPDATE marks SET position = ?, note = ?, holder = ?, held_until = ? "
+            "WHERE name = 'relay' AND position = ? AND note = ?",
+            (
+                *(reached, f"{last_sequence} {self._identity}", self._node),
+                *(self._store.clock().timestamp() + _TURN_SECONDS, start, note),
+            ),
+        )
+
+    async def _check_stream(self) -> None:
+        """A stream that is new, or has lost its end, gets everything that it would have kept."""
+        note = await self._store.database.read(
+            _note
+        )  # Before the stream is asked, which can only be further.
+        state = await self._bus.stream()
+        sequence, _, identity = note.partition(" ")
+        if not note or identity != state.identity or state.last_sequence < int(sequence):
+            if note:
+                logger.warning("the NATS stream lost events; publishing them again")
+            await self._store.database.write(partial(self._rewind, state, note))
+        self._identity, self._checked_at = state.identity, monotonic()
+
+    def _rewind(self, state: StreamState, note: str, sql: Sql) -> None:
+        oldest = self._store.clock() - self._retention
+
+        def is_kept(position: int) -> bool:
+            try:
+                return log.after(sql, position, 1)[0].event().at >= oldest
+            except (ValueError, KeyError):
+                return True
+
+        position = bisect_left(range(log.head(sql)), True, key=is_kept)
+        sql.execute(
+            "UPDATE marks SET position = ?, note = ? WHERE name = 'relay' AND coalesce(note, '') = ?",
+            (position, f"{state.last_sequence} {state.identity}", note),
+        )
+
+
+def _note(sql: Sql) -> str:
+    return sql.all("SELECT note FROM marks WHERE name = 'relay'")[0][0] or ""
+
+
+def _message(entry: log.Entry) -> Message:
+    body = public_json(entry)
+    if len(body) > _LARGEST_MESSAGE:
+        body = public_json(entry, with_data=False)
+    return Message(subject(entry.workspace, entry.topic), event_id(entry.stream, entry.version), body)

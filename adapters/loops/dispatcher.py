@@ -1,0 +1,272 @@
+"""Works tickets: takes leases in batches, makes the calls, and records what they brought in batches."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, Generic, Protocol, TypeVar
+
+import structlog
+
+from timekept.adapters.loops.loop import IDLE, Rush, monotonic
+from timekept.adapters.loops.pacer import Pacer
+from timekept.adapters.store import tickets
+from timekept.adapters.store.store import Store
+from timekept.adapters.store.tickets import Phase, Ticket
+from timekept.adapters.store.transaction import Transaction
+from timekept.domain.run import Feed
+
+BATCH = 500
+LEASE_SECONDS, _RENEW_SECONDS = 15, 5
+_TURN_SECONDS = 25  # How long a run that waits for room at its agent is left to this node.
+_SET_ASIDE_SECONDS = 60
+_A_BURST = 50
+_MOST_HELD = 20_000
+
+C = TypeVar("C")
+log = structlog.get_logger()
+
+
+class Errand(Protocol[C]):
+    """One kind of call. `prepare` and `record` run inside the store's transaction."""
+
+    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> dict[str, C]:
+        """The calls to make, by stream. It plans anew each ticket that needs none."""
+
+    async def call(self, prepared: C) -> Any: ...
+
+    def record(self, transaction: Transaction, prepared: C, result: Any, *, still_held: bool) -> None: ...
+
+
+@dataclass(slots=True)
+class _Lease(Generic[C]):
+    ticket: Ticket  # As it was before the lease.
+    prepared: C
+    renewed_at: float
+    called: bool = False
+    result: Any = None
+
+
+class Dispatcher(Generic[C]):
+    def __init__(
+        self, store: Store, errand: Errand[C], node: str, per_agent: int, rush: Rush | None = None
+    ) -> None:
+        """`rush` is told of this dispatcher's bursts."""
+        self.on_result: Callable[[], None] = lambda: None
+        self.on_recorded: Callable[[], None] = lambda: None
+        self.on_room: Callable[[], None] = lambda: None
+        self._store = store
+        self._errand = errand
+        self._node = node
+        self._per_agent = per_agent
+        self._rush = rush
+        self._pacer = Pacer()
+        self._claiming = asyncio.Lock()
+        self._has_room = asyncio.Event()
+        self._held: dict[str, _Lease[C]] = {}
+        self._in_flight: Counter[str] = Counter()
+        self._waiting: dict[str, dict[str, int]] = {}  # Agent -> stream -> attempts when it was seen.
+        self._done: list[_Lease[C]] = []
+        self._draining = False
+        self._renewed_at = monotonic()
+
+    @property
+    def held(self) -> int:
+        return len(self._held)
+
+    async def sweep(self, *phases: Phase) -> float:
+        """Take what is due. Returns how long nothing else will be."""
+        if offers := self._whose_turn_came():
+            await self.offer(offers, phases, "sweep")
+        idle = IDLE
+        for phase in phases:
+            now = self._store.clock().timestamp()
+            wait = await self._store.database.read(partial(tickets.seconds_until_due, phase=phase, now=now))
+            if wait <= 0:
+                await self._take(partial(_due, phase=phase), "sweep")
+            idle = min(idle, wait)
+        return idle
+
+    async def offer(self, offers: dict[str, int], phases: Sequence[Phase], via: Feed) -> None:
+        """Take these runs now, each unless it has been attempted since the offer was made."""
+
+        def unchanged(transaction: Transaction) -> list[Ticket]:
+            found = tickets.named(transaction.sql, list(offers))
+            return [t for t in found if t.phase in phases and not t.holder and t.attempts == offers[t.stream]]
+
+        await self._take(unchanged, via)
+
+    async def record(self) -> float:
+        """Record finished calls, and renew the leases of open ones."""
+        if monotonic() - self._renewed_at >= _RENEW_SECONDS:
+            await self._renew()
+        if done := self._done[:BATCH]:
+            await self._store.run(partial(self._record, done))
+            del self._done[: len(done)]
+            for lease in done:
+                del self._held[lease.ticket.stream]
+            self._has_room.set()
+            self.on_recorded()
+        return 0 if len(self._done) >= BATCH else IDLE
+
+    async def drain(self) -> None:
+        """Hand back what has not been sent, and wait until open calls are answered and recorded."""
+        self._draining = True
+        await self._store.run(lambda _: None)  # A claim may still be on its way.
+        while self._held:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    async def close(self) -> None:
+        await self._pacer.close()
+
+    async def _take(self, select: Callable[[Transaction], list[Ticket]], via: Feed) -> None:
+        async with self._claiming:
+            while self._pacer.queued > BATCH or len(self._held) > _MOST_HELD:
+                self._has_room.clear()
+                await self._has_room.wait()
+            # Shielded, or a shutdown at this moment would leave leases that nobody hands back.
+            await asyncio.shield(self._lease(select, via))
+
+    async def _lease(self, select: Callable[[Transaction], list[Ticket]], via: Feed) -> None:
+        leases, waiting = await self._store.run(partial(self._claim, select, via, monotonic()))
+        for ticket in waiting:
+            self._waiting.setdefault(ticket.agent, {})[ticket.stream] = ticket.attempts
+        for lease in leases:
+            self._held[lease.ticket.stream] = lease
+            self._in_flight[lease.ticket.agent] += 1
+            self._pacer.submit(partial(self._call, lease))
+        if waiting:
+            self.on_room()  # Room may have come while the claim was being written.
+
+    def _claim(
+        self, select: Callable[[Transaction], list[Ticket]], via: Feed, began: float, transaction: Transaction
+    ) -> tuple[list[_Lease[C]], list[Ticket]]:
+        transaction.flush()
+        now, rows = transaction.now.timestamp(), transaction.tickets
+        taken: dict[str, int] = {}
+        admitted, waiting = [], []
+        for ticket in select(transaction):
+            busy = taken.get(ticket.agent) or self._in_flight.get(ticket.agent, 0)
+            if ticket.stream in self._held:  # Our own call is still open, whatever the clock says.
+                rows.update(ticket.stream, next_at=now + (LEASE_SECONDS if ticket.holder else 0.05))
+            elif busy >= self._per_agent:
+                doubt = int(ticket.may_have_arrived)
+                rows.update(ticket.stream, next_at=now + _TURN_SECONDS, holder=None, job_may_exist=doubt)
+                waiting.append(ticket)
+            else:
+                taken[ticket.agent] = busy + 1
+                admitted.append(ticket)
+        calls = self._errand.prepare(transaction, admitted, via)
+        leases = [
+            _Lease(ticket, calls[ticket.stream], began) for ticket in admitted if ticket.stream in calls
+        ]
+        for lease in leases:
+            ticket = lease.ticket
+            doubt = int(ticket.may_have_arrived)
+            until = now + LEASE_SECONDS
+            rows.update(
+                ticket.stream,
+                next_at=until,
+                holder=self._node,
+                attempts=ticket.attempts + 1,
+                job_may_exist=doubt,
+            )
+        return leases, waiting
+
+    async def _call(self, lease: _Lease[C]) -> None:
+        queued, agent = self._pacer.queued, lease.ticket.agent
+        if queued <= BATCH:
+            self._has_room.set()
+        if self._rush and queued:
+            self._rush.extend()
+        try:
+            # After a freeze the lease may be another node's.
+            if not self._draining and monotonic() - lease.renewed_at < LEASE_SECONDS - 1:
+                lease.called = True
+                lease.result = await self._errand.call(lease.prepared)
+        except Exception:
+            log.exception("call failed", run_id=run_id_of(lease.ticket.stream))
+        self._in_flight[agent] -= 1
+        if not self._in_flight[agent]:
+            del self._in_flight[agent]
+        self._done.append(lease)
+        self.on_result()
+        if agent in self._waiting:
+            self.on_room()
+
+    def _whose_turn_came(self) -> dict[str, int]:
+        offers: dict[str, int] = {}
+        for agent, waiting in list(self._waiting.items()):
+            room = min(self._per_agent - self._in_flight[agent], BATCH - len(offers))
+            for stream in list(islice(waiting, max(room, 0))):
+                offers[stream] = waiting.pop(stream)
+            if not waiting:
+                del self._waiting[agent]
+        if offers:
+            self.on_room()  # Look again, in case some of these are no longer wanted.
+            if self._rush and len(offers) >= _A_BURST / 2:
+                self._rush.extend()
+        return offers
+
+    def _record(self, done: Sequence[_Lease[C]], transaction: Transaction) -> None:
+        ours = self._still_ours(transaction, done)
+        transaction.preload(stream for lease in done for stream in (lease.ticket.stream, lease.ticket.agent))
+        for lease in done:
+            ticket = lease.ticket
+            still_held = ticket.stream in ours
+            if not lease.called:
+                if still_held:
+                    now = transaction.now.timestamp()
+                    transaction.tickets.update(
+                        ticket.stream, next_at=now, holder=None, attempts=ticket.attempts
+                    )
+                continue
+            try:
+                self._errand.record(transaction, lease.prepared, lease.result, still_held=still_held)
+            except Exception as error:
+                transaction.reraise_if_lost(error)
+                set_aside(transaction, ticket, error, job_may_exist=True)
+
+    async def _renew(self) -> None:
+        began = monotonic()
+        if leases := list(self._held.values()):
+            ours = await self._store.run(partial(self._extend, leases))
+            for lease in leases:
+                if lease.ticket.stream in ours:
+                    lease.renewed_at = began
+        self._renewed_at = began
+
+    def _extend(self, leases: Sequence[_Lease[C]], transaction: Transaction) -> set[str]:
+        ours = self._still_ours(transaction, leases)
+        for stream in sorted(ours):
+            transaction.tickets.update(stream, next_at=transaction.now.timestamp() + LEASE_SECONDS)
+        return ours
+
+    def _still_ours(self, transaction: Transaction, leases: Sequence[_Lease[C]]) -> set[str]:
+        transaction.flush()
+        return tickets.held_by(transaction.sql, self._node, [lease.ticket.stream for lease in leases])
+
+
+def set_aside(
+    transaction: Transaction, ticket: Ticket, error: Exception, *, job_may_exist: bool = False
+) -> None:
+    """Leave for later a run that cannot be processed, so that the others of its batch go ahead."""
+    log.error("run set aside", run_id=run_id_of(ticket.stream), exc_info=error)
+    transaction.tickets.update(
+        ticket.stream,
+        next_at=transaction.now.timestamp() + _SET_ASIDE_SECONDS,
+        holder=None,
+        job_may_exist=int(job_may_exist or ticket.may_have_arrived),
+        problem="cannot_process",
+    )
+
+
+def run_id_of(stream: str) -> str:
+    return stream.rpartition("/")[2]
+
+
+def _due(transaction: Transaction, phase: Phase) -> list[Ticket]:
+    return tickets.due(transaction.sql, phase, transaction.now.timestamp(), BATCH)

@@ -1,0 +1,66 @@
+"""Which events are worth a webhook, and the request that tells of one in the Standard Webhooks form."""
+
+import hmac
+import secrets
+from base64 import b64decode, b64encode
+from typing import Literal, NamedTuple
+
+import orjson
+
+from timekept.adapters.store.log import Entry
+from timekept.adapters.store.public_form import cloud_event
+from timekept.domain.base import AnyEvent
+from timekept.domain.reasons import PAUSES, RUNS
+from timekept.domain.run import FAILURES, RunFinished, RunOverdue, RunReported
+from timekept.domain.schedule import PAUSES_BY_PEOPLE, SchedulePaused
+
+Topic = Literal["schedule.paused", "run.failed", "run.overdue", "run.regressed"]
+WATCHED = tuple(event.TOPIC for event in (SchedulePaused, RunFinished, RunOverdue, RunReported))
+_SECRET_PREFIX = "whsec_"
+
+
+class Notice(NamedTuple):
+    topic: Topic
+    message: str
+
+
+def notice_of(event: AnyEvent) -> Notice | None:
+    match event:
+        case SchedulePaused() if event.reason not in PAUSES_BY_PEOPLE:
+            return Notice(
+                "schedule.paused", f"A schedule of {event.agent} paused. {' '.join(PAUSES[event.reason])}"
+            )
+        case RunFinished() if event.status in FAILURES:
+            return Notice(
+                "run.failed", f"A run of {event.agent} ended as {event.status}. {RUNS[event.reason]}"
+            )
+        case RunOverdue():
+            return Notice("run.overdue", f"A run of {event.agent} is past its timeout and still going.")
+        case RunReported(comparison=comparison) if comparison and comparison.regressed:
+            return Notice(
+                "run.regressed", f"{event.agent} regressed on {len(comparison.regressed)} of its scenarios."
+            )
+    return None
+
+
+def body_of(entry: Entry) -> bytes:
+    notice, event = notice_of(entry.event()), cloud_event(entry)
+    assert notice
+    data = {"message": notice.message, "event": event}
+    return orjson.dumps({"type": notice.topic, "timestamp": event["time"], "data": data})
+
+
+def new_secret() -> str:
+    return _SECRET_PREFIX + b64encode(secrets.token_bytes(32)).decode()
+
+
+def signed_headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
+    key = b64decode(secret.removeprefix(_SECRET_PREFIX))
+    signature = b64encode(hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")).decode()
+    return {
+        "Content-Type": "application/json",
+        "User-Agent": "Timekept",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(timestamp),
+        "webhook-signature": f"v1,{signature}",
+    }
