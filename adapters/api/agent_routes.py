@@ -1,0 +1,44 @@
+"""Agents as people see them, and the two routes that the Supervaizer SDK calls."""
+
+from typing import Any
+
+from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Limit, router
+from timekept.adapters.operations import agents, studio
+from timekept.adapters.operations.access import READERS
+from timekept.adapters.operations.shapes import Listing
+
+_SDK = "/w/{workspace}/api/v1"
+LARGEST_REGISTRATION = 8 << 20
+
+managers, readers = router("manager"), router(*READERS)
+sdk = router("agent", prefix=_SDK, largest_body=LARGEST_REGISTRATION)
+ROUTERS = (managers, readers, sdk)
+
+
+@readers.get("/agents")
+async def list_agents(
+    access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
+) -> Listing[agents.AgentPage]:
+    return await agents.page(access, limit, cursor)
+
+
+@readers.get("/agents/{slug}")
+async def get_agent(access: Admitted, slug: str) -> agents.AgentPage:
+    return await agents.get(access, slug)
+
+
+@managers.put("/agents/{slug}/policy")
+async def save_policy(access: Admitted, slug: str, body: agents.Policy) -> agents.AgentPage:
+    return await agents.save_policy(access, slug, body)
+
+
+@sdk.post("/ctrl-events/")
+async def receive_agent_event(access: Admitted, body: studio.AgentEvent) -> dict[str, Any]:
+    """A registration, or news of a job. Other event types are acknowledged and ignored."""
+    return await studio.receive(access, body)
+
+
+@sdk.get("/agents/{id}")
+async def confirm_agent(access: Admitted, id: str) -> dict[str, str]:
+    """The SDK asks this once for each agent of the handshake."""
+    return await studio.confirm(access, id)

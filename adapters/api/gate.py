@@ -1,0 +1,164 @@
+"""What every keyed request passes, in this order: its key, its workspace, its role, then its body."""
+
+import re
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, ClassVar
+
+from fastapi import APIRouter, Query, Request, Response, Security
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic_core import from_json
+from starlette.requests import ClientDisconnect, HTTPConnection
+
+from timekept.adapters.api.problems import MEDIA_TYPE, TooLarge, Unauthenticated
+from timekept.adapters.operations.access import Access, caller_with_key
+from timekept.adapters.operations.idempotency import AlreadyDone, Idempotency
+from timekept.adapters.operations.shapes import DEFAULT_PAGE, ID_PATTERN, LARGEST_PAGE
+from timekept.adapters.service import Service
+from timekept.domain.errors import Invalid, NotFound
+from timekept.domain.values import Role
+from timekept.projections.paging import POSITION_CURSOR
+
+WORKSPACE = "/v1/workspaces/{workspace}"
+LARGEST_BODY = 1 << 20
+DEEPEST_NESTING = 64
+_LONGEST_IDEMPOTENCY_KEY = 255
+_ID = re.compile(ID_PATTERN)
+
+Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
+Cursor = Annotated[str | None, Query(pattern=POSITION_CURSOR, description="The `next` of the page before.")]
+Id = Annotated[str | None, Query(pattern=ID_PATTERN)]
+PAGE = DEFAULT_PAGE
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+class _ReadRequest(Request):
+    """A request whose body has been read and checked."""
+
+    def __init__(self, request: Request, raw: bytes, parsed: Any) -> None:
+        # A body is JSON whatever it claims, so `curl -d` works. Keys are not cookies, so no other site can use that.
+        headers = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
+        request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+        super().__init__(request.scope, request.receive)
+        self._raw, self._parsed = raw, parsed
+
+    async def body(self) -> bytes:
+        return self._raw
+
+    async def json(self) -> Any:
+        return self._parsed
+
+
+class _KeyedRoute(APIRoute):
+    roles: ClassVar[tuple[Role, ...]] = ()
+    largest_body: ClassVar[int] = LARGEST_BODY
+
+    def get_route_handler(self) -> Handler:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            service: Service = request.app.state.service
+            access = await self._admit(service, request)
+            raw = (
+                await read_body(request, self.largest_body)
+                if request.method not in ("GET", "DELETE")
+                else b""
+            )
+            if idempotency := _idempotency(access, request, raw):
+                access = Access(service, access.caller, access.workspace, idempotency)
+            request.scope["timekept.access"] = access
+            try:
+                return await handle(_ReadRequest(request, raw, _parse(raw)))
+            except AlreadyDone as done:
+                return Response(
+                    done.body, self.status_code or 200, {"Idempotent-Replayed": "true"}, "application/json"
+                )
+
+        return guarded
+
+    async def _admit(self, service: Service, request: Request) -> Access:
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() not in ("bearer", "api-key") or not key.strip():
+            raise Unauthenticated("Send a key in the header Authorization: Bearer <key>.")
+        caller = await caller_with_key(service, key.strip())
+        if caller is None:
+            raise Unauthenticated("The key is not known, or has been revoked.")
+        for name, value in request.path_params.items():
+            if name != "event_id" and not _ID.fullmatch(value):
+                raise NotFound(name, value)
+        workspace = request.path_params.get("workspace")
+        access = await Access.to(service, caller, workspace) if workspace else Access(service, caller)
+        caller.require(*self.roles)
+        return access
+
+
+class _Admitted(HTTPBearer):
+    """Hands a route what the gate found, and tells OpenAPI of the key."""
+
+    async def __call__(self, request: HTTPConnection) -> Any:
+        return request.scope["timekept.access"]
+
+
+Admitted = Annotated[Access, Security(_Admitted(scheme_name="key"))]
+_PROBLEM = {
+    "description": "A problem, with a stable `code`.",
+    "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+}
+
+
+def router(*roles: Role, prefix: str = WORKSPACE, largest_body: int = LARGEST_BODY) -> APIRouter:
+    """Routes for these roles, and for the admin."""
+    route = type("KeyedRoute", (_KeyedRoute,), {"roles": roles, "largest_body": largest_body})
+    return APIRouter(prefix=prefix, route_class=route, responses={"4XX": _PROBLEM, 503: _PROBLEM})
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise TooLarge(limit)
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise TooLarge(limit)
+    except ClientDisconnect:
+        raise Invalid("body", "was cut off") from None
+    return bytes(body)
+
+
+def parse_json(field: str, text: str, deepest: int = DEEPEST_NESTING) -> Any:
+    too_deep = Invalid(field, f"is nested deeper than the limit of {DEEPEST_NESTING} levels")
+    try:
+        parsed = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise too_deep if "recursion" in str(error) else Invalid(field, f"is not JSON: {error}") from None
+    level = [parsed]
+    for _ in range(deepest):
+        containers = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        if not (level := [child for each in containers for child in each if isinstance(child, dict | list)]):
+            return parsed
+    raise too_deep
+
+
+def _parse(raw: bytes) -> Any:
+    try:
+        return parse_json("body", raw.decode("utf-8-sig")) if raw else None
+    except UnicodeDecodeError:
+        raise Invalid("body", "is not UTF-8 text") from None
+
+
+def _idempotency(access: Access, request: Request, body: bytes) -> Idempotency | None:
+    key = request.headers.get("idempotency-key")
+    if not key or request.method != "POST":
+        return None
+    if len(key) > _LONGEST_IDEMPOTENCY_KEY:
+        raise Invalid("Idempotency-Key", f"is over the limit of {_LONGEST_IDEMPOTENCY_KEY} characters")
+    fingerprint = access.service.vault.fingerprint
+    target = request.scope["path"].encode() + b"?" + request.scope["query_string"]
+    return Idempotency(
+        fingerprint(f"{access.caller.key_id} {key}".encode()), fingerprint(target + b"\n" + body)
+    )

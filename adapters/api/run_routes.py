@@ -1,0 +1,66 @@
+"""Runs, results and reports."""
+
+from fastapi.responses import JSONResponse
+
+from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Id, Limit, router
+from timekept.adapters.operations import runs
+from timekept.adapters.operations.access import READERS
+from timekept.adapters.operations.run_shapes import RunDetail, RunResource
+from timekept.adapters.operations.shapes import Listing
+from timekept.domain.run import RunStatus, StartedBy
+
+managers, reporters, readers = router("manager"), router("manager", "agent"), router(*READERS)
+ROUTERS = (managers, reporters, readers)
+
+
+@managers.post("/runs", status_code=201)
+async def start_run(access: Admitted, body: runs.NewRun) -> RunResource:
+    return await runs.start(access, body)
+
+
+@managers.post("/schedules/{id}/run", status_code=201)
+async def start_run_like_schedule(access: Admitted, id: str) -> RunResource:
+    """Start now, with a schedule's values. It causes no skip and does not move the schedule."""
+    return await runs.start_from_schedule(access, id)
+
+
+@managers.post("/runs/{id}/cancel")
+async def cancel_run(access: Admitted, id: str) -> RunResource:
+    return await runs.cancel(access, id)
+
+
+@reporters.post("/runs/{id}/results")
+async def report_results(access: Admitted, id: str, body: runs.Results) -> RunResource:
+    """A slice of verdicts, the end of the run, or both. The first verdict on a scenario stands."""
+    return await runs.take_results(access, id, body)
+
+
+@readers.get("/runs")
+async def list_runs(
+    access: Admitted,
+    agent: Id = None,
+    schedule: Id = None,
+    status: RunStatus | None = None,
+    started_by: StartedBy | None = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> Listing[RunResource]:
+    return await runs.page(
+        access,
+        agent=agent,
+        schedule=schedule,
+        status=status,
+        started_by=started_by,
+        limit=limit,
+        cursor=cursor,
+    )
+
+
+@readers.get("/runs/{id}")
+async def get_run(access: Admitted, id: str) -> RunDetail:
+    return await runs.get(access, id)
+
+
+@readers.get("/runs/{id}/report", response_model=runs.Report)
+async def get_report(access: Admitted, id: str) -> JSONResponse:
+    return JSONResponse(await runs.report(access, id))

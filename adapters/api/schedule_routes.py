@@ -1,0 +1,120 @@
+"""Schedules, previews and occurrences."""
+
+from typing import Annotated, Literal
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Id, Limit, router
+from timekept.adapters.operations import applying, schedules
+from timekept.adapters.operations.access import READERS
+from timekept.adapters.operations.schedule_shapes import (
+    Occurrence,
+    ScheduleBody,
+    ScheduleChange,
+    ScheduleResource,
+)
+from timekept.adapters.operations.shapes import ID_PATTERN, LARGEST_PAGE, Listing
+from timekept.domain.schedule import ScheduleStatus
+from timekept.domain.values import Instant
+from timekept.projections import occurrences
+
+anybody, managers, readers = router(*READERS, "agent", prefix="/v1"), router("manager"), router(*READERS)
+ROUTERS = (managers, readers, anybody)
+
+
+class OccurrenceFilter(BaseModel):
+    outcome: Literal["fired", "skipped", "paused", "missed"] | None = None
+    reason: Annotated[str, Field(pattern=ID_PATTERN)] | None = None
+    since: Instant | None = Field(None, alias="from", description="Inclusive.")
+    until: Instant | None = Field(None, alias="to", description="Inclusive.")
+    limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = PAGE
+    cursor: Annotated[str, Field(pattern=occurrences.CURSOR)] | None = None
+
+
+@managers.post("/schedules", status_code=201)
+async def create_schedule(access: Admitted, body: ScheduleBody) -> ScheduleResource:
+    return await schedules.create(access, body)
+
+
+@managers.post("/schedules/preview")
+async def preview_schedule(
+    access: Admitted, body: ScheduleBody, count: Limit = 5, replacing: Id = None
+) -> schedules.SchedulePreview:
+    """Saves nothing. The times are real starts: without excluded days, and with any spread."""
+    return await schedules.preview(access, body, count, replacing)
+
+
+@managers.post("/schedules/apply")
+async def apply_schedules(access: Admitted, body: applying.Application) -> applying.Applied:
+    """Make the workspace's schedules match a list, by name, in one commit."""
+    return await applying.apply(access, body)
+
+
+@managers.post("/schedules/pause")
+async def pause_all_schedules(access: Admitted, agent: Id = None) -> schedules.Affected:
+    """Pause the workspace's active schedules, or one agent's, for maintenance."""
+    return await schedules.pause_all(access, agent)
+
+
+@managers.post("/schedules/resume")
+async def resume_all_schedules(access: Admitted, agent: Id = None) -> schedules.Affected:
+    """Resume those that were paused for maintenance, and no others."""
+    return await schedules.resume_all(access, agent)
+
+
+@managers.post("/schedules/{id}/pause")
+async def pause_schedule(access: Admitted, id: str) -> ScheduleResource:
+    return await schedules.pause(access, id)
+
+
+@managers.post("/schedules/{id}/resume")
+async def resume_schedule(access: Admitted, id: str) -> ScheduleResource:
+    return await schedules.resume(access, id)
+
+
+@managers.post("/schedules/{id}/cancel")
+async def cancel_schedule(access: Admitted, id: str) -> ScheduleResource:
+    """This is permanent."""
+    return await schedules.cancel(access, id)
+
+
+@managers.post("/schedules/{id}/replace", status_code=201)
+async def replace_schedule(access: Admitted, id: str, body: ScheduleChange) -> ScheduleResource:
+    """Cancel the schedule and create its successor, which is returned."""
+    return await schedules.replace(access, id, body)
+
+
+@readers.get("/schedules")
+async def list_schedules(
+    access: Admitted,
+    agent: Id = None,
+    status: ScheduleStatus | None = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> Listing[ScheduleResource]:
+    return await schedules.page(access, agent, status, limit, cursor)
+
+
+@readers.get("/schedules/{id}")
+async def get_schedule(access: Admitted, id: str) -> ScheduleResource:
+    return await schedules.get(access, id)
+
+
+@readers.get("/schedules/{id}/occurrences")
+async def list_occurrences_of_schedule(
+    access: Admitted, id: str, filters: Annotated[OccurrenceFilter, Query()]
+) -> Listing[Occurrence]:
+    return await schedules.occurrence_page(access, id, **dict(filters))
+
+
+@readers.get("/occurrences")
+async def list_occurrences(
+    access: Admitted, filters: Annotated[OccurrenceFilter, Query()]
+) -> Listing[Occurrence]:
+    return await schedules.occurrence_page(access, **dict(filters))
+
+
+@anybody.post("/calendars/preview")
+async def preview_calendar(access: Admitted, body: schedules.CalendarQuery) -> schedules.CalendarPreview:
+    return await schedules.preview_calendar(access, body)

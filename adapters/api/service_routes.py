@@ -1,0 +1,87 @@
+"""Health, public keys, metrics and the admin's upkeep. A node without the api role still has the first three."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from timekept.adapters.api import problems
+from timekept.adapters.api.gate import Admitted, router
+from timekept.adapters.operations import status
+from timekept.adapters.operations.access import READERS
+from timekept.adapters.service import Service
+from timekept.adapters.store import signing_keys
+
+public, scrapers = APIRouter(), router(prefix="")
+admins, anybody = router(prefix="/v1"), router(*READERS, "agent", prefix="/v1")
+ON_EVERY_NODE = (public, scrapers)
+ROUTERS = (admins, anybody)
+
+
+@public.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process answers."""
+    return {"status": "ok"}
+
+
+@public.get("/readyz", response_model=dict[str, str], responses={503: {"description": "A loop has stalled."}})
+async def readiness(request: Request) -> Any:
+    """Every loop of this node has completed a step lately, and the node is not draining."""
+    service: Service = request.app.state.service
+    if service.stopping.is_set():
+        return problems.response(503, "draining", "The node is stopping.")
+    if stalled := [name for name, loop in service.loops.items() if loop.is_stalled]:
+        return problems.response(503, "loop_stalled", f"Stalled: {', '.join(stalled)}.")
+    return {"status": "ready"}
+
+
+@public.get("/.well-known/jwks.json")
+async def token_keys(request: Request) -> dict[str, Any]:
+    """The keys with which agents check tokens."""
+    return await _jwks(request.app.state.service, "token")
+
+
+@public.get("/.well-known/audit-keys.json")
+async def seal_keys(request: Request) -> dict[str, Any]:
+    """The keys with which auditors check seals, old ones included."""
+    return await _jwks(request.app.state.service, "seal")
+
+
+@scrapers.get("/metrics", response_class=PlainTextResponse)
+async def metrics(access: Admitted) -> Response:
+    return Response(
+        access.service.metrics.render(await status.get(access)), media_type=CONTENT_TYPE_PLAIN_0_0_4
+    )
+
+
+@anybody.get("/me")
+async def who_am_i(access: Admitted) -> status.Identity:
+    return status.identity(access)
+
+
+@admins.get("/status")
+async def get_status(access: Admitted) -> status.Status:
+    return await status.get(access)
+
+
+@admins.post("/projections/rebuild", status_code=202)
+async def rebuild_projections(access: Admitted, body: status.Rebuild | None = None) -> status.Status:
+    """Begin a rebuild. Its progress is in the status."""
+    return await status.rebuild(access, body or status.Rebuild())
+
+
+@admins.post("/audit-keys", status_code=201)
+async def rotate_seal_key(access: Admitted) -> status.SealKey:
+    """Seal with a new key from now on. Old seals still verify."""
+    return await status.rotate_seal_key(access)
+
+
+@admins.post("/events/republish", status_code=202)
+async def republish_events(access: Admitted) -> status.Status:
+    """Send the whole log to NATS again."""
+    return await status.republish(access)
+
+
+async def _jwks(service: Service, purpose: signing_keys.Purpose) -> dict[str, Any]:
+    return await service.store.database.read(lambda sql: signing_keys.jwks(sql, purpose))

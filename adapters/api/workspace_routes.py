@@ -1,0 +1,91 @@
+"""Workspaces, grants, keys, suites and webhooks."""
+
+from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Limit, router
+from timekept.adapters.operations import keys, webhooks, workspaces
+from timekept.adapters.operations.access import READERS
+from timekept.adapters.operations.shapes import Listing
+from timekept.adapters.operations.workspaces import WorkspaceResource
+
+creating, listing = router(prefix="/v1/workspaces"), router(*READERS, prefix="/v1/workspaces")
+admins, managers, readers = router(), router("manager"), router(*READERS)
+ROUTERS = (creating, listing, admins, managers, readers)
+
+
+@creating.post("", status_code=201)
+async def create_workspace(access: Admitted, body: workspaces.NewWorkspace) -> WorkspaceResource:
+    return await workspaces.create(access, body)
+
+
+@listing.get("")
+async def list_workspaces(
+    access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
+) -> Listing[WorkspaceResource]:
+    return await workspaces.page(access, limit, cursor)
+
+
+@readers.get("")
+async def get_workspace(access: Admitted) -> WorkspaceResource:
+    return await workspaces.get(access)
+
+
+@admins.patch("")
+async def change_workspace(access: Admitted, body: workspaces.WorkspaceChange) -> WorkspaceResource:
+    return await workspaces.change(access, body)
+
+
+@admins.post("/grants", status_code=201)
+async def grant_runs(access: Admitted, body: workspaces.Grant) -> WorkspaceResource:
+    return await workspaces.grant(access, body)
+
+
+@managers.post("/keys", status_code=201)
+async def issue_key(access: Admitted, body: keys.NewKey) -> keys.IssuedKey:
+    return await keys.issue(access, body)
+
+
+@managers.get("/keys")
+async def list_keys(
+    access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
+) -> Listing[keys.KeyResource]:
+    return await keys.page(access, limit, cursor)
+
+
+@managers.delete("/keys/{id}", status_code=204)
+async def revoke_key(access: Admitted, id: str) -> None:
+    await keys.revoke(access, id)
+
+
+@managers.post("/suites", status_code=201)
+async def publish_suite(access: Admitted, body: workspaces.NewSuite) -> workspaces.SuiteResource:
+    return await workspaces.publish_suite(access, body)
+
+
+@readers.get("/suites")
+async def list_suites(
+    access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
+) -> Listing[workspaces.SuiteSummary]:
+    return await workspaces.suites(access, limit, cursor)
+
+
+@managers.post("/webhooks", status_code=201)
+async def add_webhook(access: Admitted, body: webhooks.NewWebhook) -> webhooks.RegisteredWebhook:
+    return await webhooks.add(access, body)
+
+
+@managers.get("/webhooks")
+async def list_webhooks(
+    access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
+) -> Listing[webhooks.WebhookResource]:
+    return await webhooks.page(access, limit, cursor)
+
+
+@managers.delete("/webhooks/{id}", status_code=204)
+async def remove_webhook(access: Admitted, id: str) -> None:
+    await webhooks.remove(access, id)
+
+
+@managers.get("/webhooks/{id}/deliveries")
+async def list_deliveries(
+    access: Admitted, id: str, limit: Limit = PAGE, cursor: Cursor = None
+) -> Listing[webhooks.Delivery]:
+    return await webhooks.deliveries(access, id, limit, cursor)

@@ -1,0 +1,7 @@
+"""`timekept audit` and `timekept why`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    """Add these commands to the root application."""

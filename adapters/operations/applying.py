@@ -1,0 +1,75 @@
+"""Making a workspace's schedules match a file, all or nothing."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictBool
+
+from timekept.adapters.operations.access import Access
+from timekept.adapters.operations.schedule_shapes import ScheduleBody
+from timekept.adapters.operations.schedules import live_schedules
+from timekept.adapters.operations.shapes import LARGEST_PAGE, Resource
+from timekept.adapters.store.transaction import Transaction
+from timekept.domain.changes import Changes
+from timekept.domain.commands import applying
+from timekept.domain.schedule import Schedule
+from timekept.domain.values import Value
+from timekept.projections import schedules as schedule_view
+
+
+class Application(Value):
+    schedules: Annotated[list[ScheduleBody], Field(max_length=LARGEST_PAGE)]
+    prune: StrictBool = False
+    dry_run: StrictBool = False
+
+
+class Step(Resource):
+    name: str
+    action: Literal["create", "replace", "unchanged", "cancel"]
+    id: str | None = Field(description="Null in a dry run, for a schedule that does not exist yet.")
+    status: str
+    changed: list[str]
+    appear: list[datetime] = Field(description="Among the next ten starts.")
+    vanish: list[datetime]
+
+
+class Applied(Resource):
+    dry_run: bool
+    steps: list[Step]
+
+
+async def apply(access: Access, body: Application) -> Applied:
+    access.caller.require("manager")
+    workspace, vault = access.workspace, access.service.vault
+    wanted = [
+        applying.Wanted(each.terms, vault.encrypt_input(each.input), access.new_id())
+        for each in body.schedules
+    ]
+    names = [each.name for each in body.schedules if each.name]
+    namesakes = await access.view(
+        lambda sql: [
+            schedule_view.newest_named(sql, workspace, name) or Schedule.stream_of(workspace, name)
+            for name in names
+        ]
+    )
+
+    def work(tx: Transaction) -> Applied:
+        tx.preload(namesakes)
+        completed = [
+            each for each in namesakes if (found := tx.peek(Schedule, each)) and found.status == "completed"
+        ]
+        streams = live_schedules(tx, workspace) + completed
+
+        def command(changes: Changes) -> list[applying.Step]:
+            existing = [changes.at(Schedule, stream) for stream in streams]
+            return applying.apply(changes, workspace, wanted, existing, prune=body.prune)
+
+        steps = [
+            Step.model_validate(step) for step in tx.attempt(access.actor, command, keep=not body.dry_run)
+        ]
+        for step in steps:
+            if body.dry_run and step.action in ("create", "replace"):
+                step.id = None
+        return Applied(dry_run=body.dry_run, steps=steps)
+
+    return await access.command(work)

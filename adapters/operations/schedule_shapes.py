@@ -1,0 +1,122 @@
+"""Schedules as callers send and see them."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field, create_model
+
+from timekept.adapters.operations.access import Access
+from timekept.adapters.operations.shapes import JobInput, Resource
+from timekept.adapters.store import inputs
+from timekept.domain.commands.occurrences import UNUSABLE_CALENDAR
+from timekept.domain.reasons import OCCURRENCES, PAUSES
+from timekept.domain.schedule import PauseReason, Schedule, ScheduleStatus
+from timekept.domain.terms import Terms
+from timekept.domain.timetable import TICK, Timetable
+from timekept.domain.values import Value
+from timekept.projections.tables import Sql
+
+
+class ScheduleBody(Terms):
+    input: JobInput = Field(default_factory=dict)
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(**{name: value for name, value in self if name != "input"})
+
+
+def _optional_fields() -> dict[str, Any]:
+    return {name: (field.rebuild_annotation(), None) for name, field in ScheduleBody.model_fields.items()}
+
+
+ScheduleChange = create_model(
+    "ScheduleChange", __base__=Value, __doc__="The fields that change. Null clears one.", **_optional_fields()
+)
+
+
+class ScheduleResource(Terms, Resource):
+    id: str
+    input: dict[str, Any] | None = Field(description="Null for a viewer.")
+    description: str
+    status: ScheduleStatus
+    pause_reason: PauseReason | None
+    pause_message: str | None
+    pause_fix: str | None
+    next_due_at: datetime | None = Field(description="The next time that is not excluded.")
+    next_start_at: datetime | None = Field(description="The same, plus any spread.")
+    last_run_id: str | None
+    replaces: str | None
+    replaced_by: str | None
+    created_at: datetime
+    created_by: str
+
+
+class Occurrence(Resource):
+    schedule_id: str
+    due_at: datetime
+    until: datetime | None = Field(description="The last time of a missed span.")
+    outcome: Literal["fired", "skipped", "paused", "missed"]
+    reason: str
+    message: str
+    run_id: str | None = Field(description="The run that it became, or the one that it was skipped for.")
+    decided_at: datetime
+
+
+def occurrence(row: dict[str, Any]) -> Occurrence:
+    message = OCCURRENCES[row["reason"]]
+    if row["reason"] == "previous_run_active":
+        message = f"The previous run, {row['run_id']}, was still going."
+    elif row["holiday"]:
+        message = f"The day is a public holiday: {row['holiday']}."
+    return Occurrence.model_validate({**row, "message": message})
+
+
+def visible_inputs(access: Access, sql: Sql, streams: Sequence[str]) -> dict[str, dict[str, Any]]:
+    found = inputs.read(sql, access.service.vault, streams) if access.manages else {}
+    return {stream: json.loads(text) for stream, text in found.items()}
+
+
+def of_aggregate(schedule: Schedule, input: dict[str, Any] | None) -> ScheduleResource:
+    return _resource(schedule.timetable, {**vars(schedule), "created_by": str(schedule.created_by)}, input)
+
+
+async def of_rows(access: Access, rows: list[dict[str, Any]]) -> list[ScheduleResource]:
+    found = await access.read(lambda sql: visible_inputs(access, sql, [row["stream"] for row in rows]))
+    return [_resource(timetable_of(row), row, found.get(row["stream"])) for row in rows]
+
+
+def timetable_of(row: dict[str, Any]) -> Timetable:
+    return Timetable(Terms.model_validate_json(row["terms"]), row["anchor_at"], row["offset_ms"])
+
+
+def _resource(timetable: Timetable, state: dict[str, Any], input: dict[str, Any] | None) -> ScheduleResource:
+    description, due_at, start_at = "A calendar that can no longer be worked out", state["next_due_at"], None
+    with suppress(*UNUSABLE_CALENDAR):
+        description = timetable.describe()
+        if due_at and timetable.excluded(due_at):
+            due_at = next(timetable.runnable_after(due_at - TICK), None)
+        start_at = due_at and timetable.start_of(due_at)
+    message, fix = PAUSES.get(state["pause_reason"], (None, None))
+    copied = (
+        "id",
+        "status",
+        "pause_reason",
+        "last_run_id",
+        "replaces",
+        "replaced_by",
+        "created_at",
+        "created_by",
+    )
+    return ScheduleResource(
+        **vars(timetable.terms),
+        **{name: state[name] for name in copied},
+        input=input,
+        description=description,
+        pause_message=message,
+        pause_fix=fix,
+        next_due_at=due_at,
+        next_start_at=start_at,
+    )

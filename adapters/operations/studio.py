@@ -1,0 +1,115 @@
+"""The Studio side of the Supervaizer SDK: registration, and the events that agents send."""
+
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from timekept.adapters.agents.registration import Server, agent_id
+from timekept.adapters.agents.replies import JobId, encrypted
+from timekept.adapters.operations.access import Access, caller_with_id
+from timekept.adapters.operations.runs import may_report
+from timekept.adapters.operations.schedules import live_schedules
+from timekept.adapters.store import early_news, tickets
+from timekept.adapters.store.transaction import Transaction
+from timekept.domain.agent import Agent
+from timekept.domain.changes import Changes
+from timekept.domain.commands import agents, following
+from timekept.domain.errors import Invalid
+from timekept.domain.news import News
+from timekept.domain.run import Run
+
+_ENDINGS = {"agent.job.end": "completed", "agent.job.error": "failed"}
+
+
+class AgentEvent(BaseModel):
+    """The SDK's envelope. Its other fields, and event types that we do not use, are ignored."""
+
+    event_type: str
+    source: Any = None
+    details: Any = None
+
+
+class _EndedJob(BaseModel):
+    id: JobId
+    status: Any = None
+    error: Any = None
+
+
+async def receive(access: Access, event: AgentEvent) -> dict[str, Any]:
+    access.caller.require("agent")
+    if event.event_type == "server.register":
+        return await _register(access, event.details)
+    if event.event_type in _ENDINGS:
+        await _hear_of_an_end(access, event)
+    return {}
+
+
+async def confirm(access: Access, id: str) -> dict[str, str]:
+    access.caller.require("agent")
+    agent = await access.service.store.get(Agent, access.workspace, id.rpartition(".")[2])
+    return {"id": agent_id(agent.workspace, agent.id)}
+
+
+async def _register(access: Access, details: Any) -> dict[str, Any]:
+    try:
+        server = Server.model_validate(details)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Invalid(".".join(map(str, ("details", *first["loc"]))), first["msg"]) from None
+    service, workspace, registrations = access.service, access.workspace, server.registrations()
+    await service.address_rules.check("details.url", [server.base_url().raw_host or ""])
+
+    def work(tx: Transaction) -> None:
+        def command(changes: Changes) -> list[Agent]:
+            return [
+                agents.register(
+                    changes,
+                    workspace,
+                    registration,
+                    key_id=access.caller.key_id,
+                    key_is_live=lambda key_id: caller_with_id(service, tx.sql, key_id) is not None,
+                    live_schedules=lambda slug: live_schedules(tx, workspace, slug),
+                )
+                for registration in registrations
+            ]
+
+        service.vault.put(
+            tx.sql, {agent.stream: server.api_key for agent in tx.attempt(access.actor, command)}
+        )
+
+    await service.store.run(work)
+    return server.handshake(workspace)
+
+
+async def _hear_of_an_end(access: Access, event: AgentEvent) -> None:
+    source, details = (part if isinstance(part, dict) else {} for part in (event.source, event.details))
+    try:
+        job = _EndedJob.model_validate({**details, "id": source.get("job") or details.get("id")})
+    except ValidationError:
+        return  # Any answer but 2xx would raise in the agent's own code.
+    status = "cancelled" if job.status == "cancelled" else _ENDINGS[event.event_type]
+    news = News(status, message=encrypted(job.error, access.service.vault))
+
+    def is_ours(tx: Transaction, agent_stream: str) -> bool:
+        agent = tx.peek(Agent, agent_stream)
+        return agent is not None and may_report(access, agent.owner_key_id)
+
+    def hear(stream: str, changes: Changes) -> None:
+        following.hear(changes, changes.at(Run, stream), news, "agent_event")
+
+    def work(tx: Transaction) -> None:
+        tx.flush()
+        for stream in (
+            Run.stream_of(access.workspace, job.id),
+            *tickets.with_job_id(tx.sql, access.workspace, job.id),
+        ):
+            run = tx.peek(Run, stream)
+            if run and is_ours(tx, Agent.stream_of(run.workspace, run.agent)):
+                tx.attempt(access.actor, partial(hear, stream))
+                return
+        for agent_stream in tickets.agents_being_called(tx.sql, access.workspace):
+            if is_ours(tx, agent_stream):
+                early_news.keep(tx.sql, agent_stream, job.id, news, tx.now)
+
+    await access.service.store.run(work)
