@@ -1,11 +1,34 @@
-"""The `timekept` command."""
+"""The `timekept` command. Its modules import the service's libraries only in commands that need them."""
+
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
+from timekept.adapters.cli import audit, demo, upkeep
+from timekept.adapters.cli.client import Failure
+from timekept.adapters.cli.output import note
 from timekept.adapters.cli.serve import serve
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+class _Root(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Failure as failure:
+            note(f"Error: {failure}")
+        except BrokenPipeError:
+            raise  # As in `| head`. Typer ends quietly.
+        except OSError as error:
+            note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        raise typer.Exit(1)
+
+
+# Rich's help pages take longer to import than all the rest.
+app = typer.Typer(cls=_Root, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(serve)
+for module in (demo, audit, upkeep):
+    module.register(app)
 
 
 @app.callback()

@@ -1,0 +1,116 @@
+"""What commands print. All text passes through `safe`, since users and agents wrote some of it."""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+# Control characters, line separators, changes of writing direction and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_GAP = "  "
+
+
+def safe(value: object) -> str:
+    """One line that a terminal shows and does not obey."""
+    if value is None or value == "":
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def say(line: str = "") -> None:
+    typer.echo(line and safe(line))
+
+
+def note(line: str) -> None:
+    """For the person, so not on standard output."""
+    typer.echo(safe(line), err=True)
+
+
+def print_json(value: object, indent: int | None = 2) -> None:
+    typer.echo(json.dumps(value, indent=indent))
+
+
+def when(instant: str | None) -> str | None:
+    """`2027-01-04 06:00:00` for the API's `2027-01-04T06:00:00Z`."""
+    return instant and instant[:19].replace("T", " ")
+
+
+def fields(values: Mapping[str, object]) -> None:
+    """A label and its value on each line. Those with no value are left out."""
+    shown = {label: value for label, value in values.items() if value is not None}
+    width = max(map(len, shown), default=0)
+    for label, value in shown.items():
+        say(f"{label:<{width}}{_GAP}{safe(value)}")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """No cell is cut or wrapped, so ids can be copied: columns that do not fit go on a second line."""
+    from rich.cells import cell_len
+
+    lines = [[each.upper() for each in headings], *([safe(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    bands = _bands(widths, shutil.get_terminal_size((sys.maxsize, 0)).columns)
+    for number, line in enumerate(lines):
+        for band in bands:
+            cells = [line[at] + " " * (widths[at] - cell_len(line[at])) for at in band]
+            text = (_GAP if band[0] else "") + _GAP.join(cells)
+            typer.secho(text.rstrip(), bold=True if number == 0 else None)
+
+
+def listing(
+    page: Mapping[str, Any], as_json: bool, empty: str, columns: Mapping[str, str | Callable[[Any], object]]
+) -> None:
+    """A page of the API. A column is a field's name, or a function of the item."""
+    if as_json:
+        print_json(page)
+    elif not page["items"]:
+        note(empty)
+    else:
+        getters = columns.values()
+        table(
+            list(columns),
+            (
+                [item[each] if isinstance(each, str) else each(item) for each in getters]
+                for item in page["items"]
+            ),
+        )
+    if page["next"] and not as_json:
+        note(f"There are more: add --cursor {page['next']}")
+
+
+def progress() -> "Progress":
+    """Progress bars on standard error, shown only on a terminal."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    return bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True, markup=False),
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=False,
+    )
+
+
+def _bands(widths: Sequence[int], room: int) -> list[list[int]]:
+    """The columns of each line of a row."""
+    bands: list[list[int]] = [[0]]
+    used = widths[0]
+    for column, width in enumerate(widths[1:], 1):
+        used += len(_GAP) + width
+        if used > room:
+            bands.append([])
+            used = len(_GAP) + width
+        bands[-1].append(column)
+    return bands
