@@ -40,6 +40,9 @@ KEYS = Table(
     },
     indexes=("(hash)", "(workspace, position)"),
 )
+SESSIONS = Table(
+    "sessions", {"hash": "text", "key_id": "text", "expires_at": "time"}, indexes=("(expires_at)",)
+)
 TICKETS = Table(
     "tickets",
     {
@@ -114,7 +117,7 @@ DELIVERIES = Table(
     indexes=("(webhook_id, next_at) WHERE next_at IS NOT NULL", "(webhook_id, position)", "(created_at)"),
 )
 TABLES = (
-    *(META, MARKS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, TICKETS, EARLY_NEWS, REPLIES),
+    *(META, MARKS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, SESSIONS, TICKETS, EARLY_NEWS, REPLIES),
     *(LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES),
 )
 _MARK_NAMES = ("command", "relay", "seals", "webhooks")
