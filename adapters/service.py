@@ -40,10 +40,10 @@ from timekept.domain.commands import workspaces
 from timekept.domain.run import RunDeclared, RunFinished, StopRequested
 from timekept.domain.schedule import ScheduleCreated, ScheduleFired, ScheduleResumed
 from timekept.domain.values import SETUP
-from timekept.projections import directory, due_times, occurrences, runs, schedules
+from timekept.projections import directory, due_times, occurrences, pauses, runs, schedules
 
 FIRST_WORKSPACE = "default"
-VIEWS = (directory.VIEW, schedules.VIEW, runs.VIEW, occurrences.VIEW)
+VIEWS = (directory.VIEW, schedules.VIEW, runs.VIEW, occurrences.VIEW, pauses.VIEW)
 CONSUMER_GRACE_SECONDS = 5
 _FOLLOW_UPS_PER_AGENT = 50
 _KEPT_WHILE_DRAINING = ("start-outcomes", "follow-outcomes", "relay", "seals")

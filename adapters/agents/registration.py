@@ -22,7 +22,7 @@ class _Action(BaseModel):
 
 class _Capabilities(BaseModel):
     scheduled_start: Any = None
-    actions: list[_Action | str] | None = None
+    actions: Annotated[list[_Action | str], Field(max_length=10_000, fail_fast=True)] | None = None
 
 
 class _Sync(BaseModel):
@@ -57,7 +57,7 @@ class Server(BaseModel):
 
     url: _Url
     api_key: Annotated[str, Field(max_length=1000, pattern=r"^[\x20-\x7e]+$")]
-    agents: Annotated[list[_Agent], Field(max_length=1000)]
+    agents: Annotated[list[_Agent], Field(max_length=1000, fail_fast=True)]
 
     def base_url(self) -> URL:
         url = web_url("details.url", self.url)

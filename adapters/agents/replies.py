@@ -11,6 +11,7 @@ from timekept.domain.news import Answer, Failure, Graded, News
 LONGEST_MESSAGE = 4000
 JobId = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f]*$")]
 
+_FAIL_FAST = Field(fail_fast=True)  # Or a long bad list makes millions of errors.
 _MALFORMED = Failure("malformed_reply", "maybe", "no")
 _BY_HTTP_STATUS = {
     401: Failure("api_key_refused", "no", "yes"),
@@ -70,12 +71,12 @@ class _Case(BaseModel):
 
 class _JobState(BaseModel):
     job: _Job | None = None
-    cases: tuple[_Case, ...] | None = None
+    cases: Annotated[tuple[_Case, ...], _FAIL_FAST] | None = None
 
 
 class _Result(BaseModel):
     status: Literal["ok", "error"]
-    effects: tuple[_Effect, ...] | None = None
+    effects: Annotated[tuple[_Effect, ...], _FAIL_FAST] | None = None
     job_state: _JobState | None = None
 
 
