@@ -115,9 +115,9 @@ def test_the_sdk_accepts_a_suite_run_and_the_agents_key_reports_on_it(workspace,
 def test_the_sdks_events_end_the_runs_of_an_agent_that_cannot_be_asked(node):
     workspace = Workspace(node)
     with SdkAgent(workspace.agent_environment, actions=("job.start",), send_events=True) as agent:
-XX            for status in ("completed", "failed", "cancelled")
-        }
-        for status, run in runs.items():
+        schedules = {status: workspace.schedule() for status in ("completed", "failed", "cancelled")}
+        for status, schedule in schedules.items():
+            run = workspace.first_run(schedule)
             workspace.started(run)
             agent.finish(run, status)
             ended = workspace.ended(run)
