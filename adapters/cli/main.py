@@ -5,7 +5,21 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from timekept.adapters.cli import audit, demo, upkeep
+from timekept.adapters.cli import (
+    agents,
+    apply,
+    audit,
+    demo,
+    events,
+    keys,
+    runs,
+    schedules,
+    status,
+    suites,
+    upkeep,
+    webhooks,
+    workspaces,
+)
 from timekept.adapters.cli.client import Failure
 from timekept.adapters.cli.output import note
 from timekept.adapters.cli.serve import serve
@@ -27,13 +41,22 @@ class _Root(TyperGroup):
 # Rich's help pages take longer to import than all the rest.
 app = typer.Typer(cls=_Root, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(serve)
+app.command()(status.status)
+app.command()(apply.apply)
+for group in (schedules, runs, agents, suites, workspaces, keys, webhooks, events):
+    app.add_typer(group.app)
+app.add_typer(status.projections)
 for module in (demo, audit, upkeep):
     module.register(app)
 
 
 @app.callback()
 def _root() -> None:
-    """Timekept: an event-sourced scheduler for AI agents."""
+    """Timekept: an event-sourced scheduler for AI agents.
+
+    Client commands use the service at TIMEKEPT_URL with TIMEKEPT_KEY. Beside a local service's data folder
+    they need neither.
+    """
 
 
 def main() -> None:

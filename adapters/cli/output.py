@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -12,9 +13,14 @@ import typer
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+Columns = Mapping[
+    str, str | Callable[[Any], object]
+]  # A heading, and a field's name or a function of the item.
+
 # Control characters, line separators, changes of writing direction and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _GAP = "  "
+_WIDEST_COLUMN = 40  # A longer cell pushes only its own row along.
 
 
 def safe(value: object) -> str:
@@ -44,6 +50,14 @@ def when(instant: str | None) -> str | None:
     return instant and instant[:19].replace("T", " ")
 
 
+def utc(instant: str | None) -> str | None:
+    return instant and f"{when(instant)} UTC"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def fields(values: Mapping[str, object]) -> None:
     """A label and its value on each line. Those with no value are left out."""
     shown = {label: value for label, value in values.items() if value is not None}
@@ -52,12 +66,26 @@ def fields(values: Mapping[str, object]) -> None:
         say(f"{label:<{width}}{_GAP}{safe(value)}")
 
 
+def resource(item: Any, as_json: bool, describe: Callable[[Any], Mapping[str, object]]) -> None:
+    if as_json:
+        print_json(item)
+    else:
+        fields(describe(item))
+
+
+def done(result: object, as_json: bool, sentence: str) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        say(sentence)
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """No cell is cut or wrapped, so ids can be copied: columns that do not fit go on a second line."""
     from rich.cells import cell_len
 
     lines = [[each.upper() for each in headings], *([safe(cell) for cell in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*lines, strict=True)]
     bands = _bands(widths, shutil.get_terminal_size((sys.maxsize, 0)).columns)
     for number, line in enumerate(lines):
         for band in bands:
@@ -66,23 +94,19 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
             typer.secho(text.rstrip(), bold=True if number == 0 else None)
 
 
-def listing(
-    page: Mapping[str, Any], as_json: bool, empty: str, columns: Mapping[str, str | Callable[[Any], object]]
-) -> None:
-    """A page of the API. A column is a field's name, or a function of the item."""
+def table_of(items: Iterable[Any], columns: Columns) -> None:
+    getters = [itemgetter(each) if isinstance(each, str) else each for each in columns.values()]
+    table(list(columns), ([get(item) for get in getters] for item in items))
+
+
+def listing(page: Mapping[str, Any], as_json: bool, empty: str, columns: Columns) -> None:
+    """A page of the API."""
     if as_json:
         print_json(page)
-    elif not page["items"]:
-        note(empty)
+    elif page["items"]:
+        table_of(page["items"], columns)
     else:
-        getters = columns.values()
-        table(
-            list(columns),
-            (
-                [item[each] if isinstance(each, str) else each(item) for each in getters]
-                for item in page["items"]
-            ),
-        )
+        note(empty)
     if page["next"] and not as_json:
         note(f"There are more: add --cursor {page['next']}")
 

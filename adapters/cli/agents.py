@@ -1,0 +1,136 @@
+"""`timekept agent`."""
+
+import shlex
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import typer
+
+from timekept.adapters.cli import runs, schedules
+from timekept.adapters.cli.client import Client, segment
+from timekept.adapters.cli.options import PAGE, Agent, Cursor, Json, Limit, commands, connected, read_as
+from timekept.adapters.cli.output import Columns, done, fields, listing, note, print_json, say, table_of
+
+app = commands("agent", "Connect agents, and see what they can do.")
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def _agent_url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or parts.hostname in (None, "0.0.0.0", "::") or parts.port == 0:
+        raise ValueError("must be an address that the service can call, such as https://agent.example.com")
+    return text.rstrip("/")
+
+
+@app.command()
+@connected
+def env(
+    client: Client,
+    agent_url: Annotated[
+        str | None, read_as(_agent_url, "URL", "Where the service reaches the agent, if not on this machine.")
+    ] = None,
+    export: Annotated[bool, typer.Option(help="Lines for a shell, or plain ones for an env file.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Issue an agent key, and print the variables that a Supervaizer agent needs.
+
+    Use it as eval "$(timekept agent env)", or save it for the agent's later starts.
+    """
+    service = client.me["public_url"]
+    issued = client.post("W/keys", {"role": "agent"})
+    address = _address(agent_url, service)
+    variables = {
+        "SUPERVAIZE_API_URL": service,
+        "SUPERVAIZE_WORKSPACE_ID": client.workspace,
+        "SUPERVAIZE_API_KEY": issued["key"],
+        "SUPERVAIZER_WORKSPACE_AUTH_REQUIRED": "true",
+        "SUPERVAIZER_WORKSPACE_AUTH_ISSUER": service,
+        "SUPERVAIZER_WORKSPACE_AUTH_JWKS_URL": f"{service}/.well-known/jwks.json",
+        **address,
+    }
+    note(f"Issued {issued['id']}. Keep it: an agent belongs to the key that registers it.")
+    if not address:
+        note("Also set SUPERVAIZER_PUBLIC_URL to the URL at which the service reaches the agent.")
+    if _is_local(service) and agent_url and not _is_local(agent_url):
+        note(f"Warning: no other machine reaches {service}. Start the service with --public-url.")
+    if as_json:
+        print_json(variables)
+        return
+    for name, value in variables.items():
+        say(f"export {name}={shlex.quote(value)}" if export else f"{name}={value}")
+
+
+@app.command("list")
+@connected
+def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False) -> None:
+    """List the agents that have registered."""
+    columns: Columns = {
+        "slug": "slug",
+        "version": "version",
+        "schedulable": "scheduled_start",
+        "policy": "policy_version",
+        "url": "url",
+    }
+    page = client.get("W/agents", limit=limit, cursor=cursor)
+    listing(page, as_json, "No agents. `timekept agent env` prints what one needs to register.", columns)
+
+
+@app.command()
+@connected
+def show(client: Client, agent: Agent, as_json: Json = False) -> None:
+    """Show an agent, its schedules and its latest runs."""
+    page = client.get(f"W/agents/{segment(agent)}")
+    if as_json:
+        print_json(page)
+        return
+    fields(_describe(page))
+    for name, columns in (("schedules", schedules.COLUMNS), ("runs", runs.COLUMNS)):
+        say()
+        say(name.title() if page[name] else f"No {name}.")
+        if page[name]:
+            table_of(page[name], {heading: each for heading, each in columns.items() if heading != "agent"})
+    if page["more_schedules"]:
+        note(f"There are more schedules: timekept schedule list --agent {agent}")
+    if page["runs"]:
+        note(f"For all its runs: timekept run list --agent {agent}")
+
+
+@app.command()
+@connected
+def policy(
+    client: Client,
+    agent: Agent,
+    version: Annotated[str, typer.Argument(metavar="VERSION")],
+    as_json: Json = False,
+) -> None:
+    """Save the policy version that an agent's next suite runs use."""
+    page = client.call("PUT", f"W/agents/{segment(agent)}/policy", {"version": version})
+    done(page, as_json, f"The policy of {agent} is now version {version}.")
+
+
+def _address(agent_url: str | None, service: str) -> dict[str, str]:
+    """Left alone, the SDK registers itself as 0.0.0.0, which cannot be called."""
+    if agent_url is None:
+        return {"SUPERVAIZER_HOST": "127.0.0.1"} if _is_local(service) else {}
+    parts = urlsplit(agent_url)
+    if _is_local(agent_url) and parts.port:
+        listening = {"SUPERVAIZER_HOST": str(parts.hostname), "SUPERVAIZER_PORT": str(parts.port)}
+        return {**listening, "SUPERVAIZER_PUBLIC_URL": agent_url}
+    return {"SUPERVAIZER_PUBLIC_URL": agent_url}
+
+
+def _is_local(url: str) -> bool:
+    return urlsplit(url).hostname in _LOOPBACK
+
+
+def _describe(page: dict[str, Any]) -> dict[str, object]:
+    return {
+        "Slug": page["slug"],
+        "Name": page["name"],
+        "Version": page["version"],
+        "URL": page["url"],
+        "Schedulable": page["scheduled_start"],
+        "Why not": page["why_not_schedulable"],
+        "Policy": page["policy_version"],
+    }

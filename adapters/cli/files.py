@@ -1,0 +1,18 @@
+"""Reading the files that commands are given."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+from timekept.adapters.cli.client import Failure
+
+LARGEST_FILE = 4 << 20
+
+
+def read(path: Path) -> bytes:
+    """`-` is standard input."""
+    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+        content = file.read(LARGEST_FILE + 1)
+    if len(content) > LARGEST_FILE:
+        raise Failure(f"{path} is over the limit of {LARGEST_FILE >> 20} MiB.")
+    return content

@@ -1,0 +1,103 @@
+"""The options that make up the body of a schedule or of a run."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import typer
+
+from timekept.adapters.cli import job_input, typed
+from timekept.adapters.cli.options import given, read_as, with_options
+
+CALENDARS = "--daily, --weekly, --cron, --every or --once"
+Body = dict[str, Any]
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+@with_options
+def job_options(
+    input: Annotated[Any, read_as(job_input.from_option, "JSON", "The job's input, or @FILE.")] = None,
+    suite: Annotated[Any, read_as(typed.suite, "NAME@VERSION", "Run this published suite.")] = None,
+    mission: Annotated[str | None, _text("ID", "The job's mission id.", "--mission-id")] = None,
+) -> Body:
+    return given(input=input, suite=suite, mission_id=mission)
+
+
+@with_options
+def schedule_options(
+    daily: Annotated[int | None, read_as(typed.hour, "HOUR", "Every day at this hour, in UTC.")] = None,
+    weekly: Annotated[tuple[str, str] | None, _text("DAY HOUR", "Every week, in UTC: mon 6.")] = None,
+    cron: Annotated[str | None, _text("EXPRESSION", "Five fields: '30 6 * * 1-5'.")] = None,
+    timezone: Annotated[str | None, _text("ZONE", "The zone of --cron. Default: UTC.")] = None,
+    every: Annotated[int | None, read_as(typed.seconds, "DURATION", "An interval: 90s, 15m, 2d.")] = None,
+    once: Annotated[str | None, read_as(typed.instant, "TIME", "One time: 2027-03-01T06:00Z.")] = None,
+    name: Annotated[str | None, _text("TEXT", "Commands accept it in place of the id.")] = None,
+    starts_at: Annotated[str | None, read_as(typed.instant, "TIME", "Nothing is due before this.")] = None,
+    ends_at: Annotated[str | None, read_as(typed.instant, "TIME", "Nothing is due after this.")] = None,
+    max_runs: Annotated[int | None, _text("N", "Complete after so many runs.")] = None,
+    exclude_date: Annotated[list[str] | None, read_as(typed.day, "DATE", "Skip a day. Repeatable.")] = None,
+    exclude_holidays: Annotated[
+        str | None, read_as(typed.country, "COUNTRY", "Skip public holidays: DE, DE-BY.")
+    ] = None,
+    spread: Annotated[
+        int | None, read_as(typed.seconds, "DURATION", "Start up to this long after the due time.")
+    ] = None,
+    timeout: Annotated[int | None, read_as(typed.seconds, "DURATION", "How long a run may take.")] = None,
+    on_failure: Annotated[
+        Literal["continue", "pause"] | None, typer.Option(help="Default: continue.")
+    ] = None,
+    max_failures: Annotated[int | None, _text("N", "Failures in a row before that pause.")] = None,
+) -> Body:
+    """Only what was given, so a calendar or an exclusion may be a part of one."""
+    calendars = [
+        daily is not None and {"kind": "daily", "hour": daily},
+        weekly and _weekly(*weekly),
+        (cron, timezone) != (None, None) and given(kind="cron", expression=cron, timezone=timezone),
+        every is not None and {"kind": "interval", "seconds": every},
+        once and {"kind": "once", "at": once},
+    ]
+    chosen = [each for each in calendars if each]
+    if len(chosen) > 1 and cron is None and timezone is not None:
+        raise typer.BadParameter("--timezone goes with --cron. For a local hour, use --cron '0 6 * * *'.")
+    if len(chosen) > 1:
+        raise typer.BadParameter(f"Give only one of {CALENDARS}.")
+    return given(
+        calendar=chosen[0] if chosen else None,
+        name=name,
+        starts_at=starts_at,
+        ends_at=ends_at,
+        max_runs=max_runs,
+        exclude=given(dates=exclude_date or None, holidays=exclude_holidays) or None,
+        spread_seconds=spread,
+        timeout_seconds=timeout,
+        on_failure=on_failure,
+        max_failures=max_failures,
+    )
+
+
+def whole(body: Body) -> Body:
+    calendar = body.get("calendar")
+    if calendar is None or (calendar["kind"] == "cron" and "expression" not in calendar):
+        raise typer.BadParameter(f"Say when it runs, with {CALENDARS}.")
+    return body
+
+
+def laid_over(change: Body, old: Mapping[str, Any]) -> Body:
+    """A new cron expression keeps the old zone, and new dates keep the old holidays."""
+    parts = {
+        name: {**old[name], **change[name]}
+        for name in ("calendar", "exclude")
+        if change.get(name) and old[name] and old[name].get("kind") == change[name].get("kind")
+    }
+    if "calendar" in change:
+        whole(change | parts)
+    return change | parts
+
+
+def _weekly(day: str, hour: str) -> Body:
+    try:
+        return {"kind": "weekly", "day": typed.weekday(day), "hour": typed.hour(hour)}
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="'--weekly'") from None

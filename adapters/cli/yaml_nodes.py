@@ -1,0 +1,114 @@
+"""YAML as a tree of texts that know their lines. What a text means is for its field to say."""
+
+import re
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from yaml.reader import ReaderError
+
+_DEEPEST = 70  # An input's 64 levels, and those around it.
+_MOST_VALUES = 500_000  # No request has room for more.
+_HINTS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^ *[\xa0\u2000-\u200b\u3000]", "the line is indented with a space that is not a plain one"),
+    (r"[:-]\s+[*@`%]", "put quotes around a value that starts with *, @, ` or %"),
+    (r":\s+[^\s\"'{\[].*:(\s|$)", "put quotes around a value that holds a colon"),
+    (r"^(<{7}|={7}|>{7})", "the file holds a merge conflict"),
+)
+
+
+class Mistake(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def line_of(node: Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def is_unquoted(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and not node.style
+
+
+def compose(content: bytes) -> Node:
+    try:
+        _check_events(content)
+        documents = [
+            each
+            for each in yaml.compose_all(content, yaml.CBaseLoader)
+            if not is_unquoted(each) or each.value
+        ]
+    except ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise Mistake(line, f"{error.reason}; save the file as UTF-8 text") from None
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_mistake(content, error) from None
+    if not documents:
+        raise Mistake(1, "the file is empty")
+    if len(documents) > 1:
+        raise Mistake(line_of(documents[1]), "a second document begins; a file holds one")
+    root: Node = documents[0]
+    return root
+
+
+def entries(mapping: MappingNode) -> dict[str, tuple[Node, Node]]:
+    """Each key's node and value, with those that `<<` merges in."""
+    merged: dict[str, tuple[Node, Node]] = {}
+    own: dict[str, tuple[Node, Node]] = {}
+    for key, value in mapping.value:
+        if not isinstance(key, ScalarNode):
+            raise Mistake(line_of(key), "a key must be text; put quotes around a value that starts with {{")
+        if key.value == "<<" and is_unquoted(key):
+            for source in value.value if isinstance(value, SequenceNode) else [value]:
+                if not isinstance(source, MappingNode):
+                    raise Mistake(line_of(key), "<< takes a mapping, or a list of them")
+                merged |= {name: entry for name, entry in entries(source).items() if name not in merged}
+        elif key.value in own:
+            raise Mistake(line_of(key), f"{key.value!r} is already on line {line_of(own[key.value][0])}")
+        else:
+            own[key.value] = (key, value)
+    return merged | own
+
+
+def _check_events(content: bytes) -> None:
+    """Measure the tree, with its aliases written out, before anything recurses into it."""
+    anchored: dict[str | None, tuple[int, int]] = {}  # Sizes and heights.
+    parents: list[tuple[str | None, int]] = []  # Anchors, and the size when each began.
+    heights, size = [0], 0
+    for event in yaml.parse(content, yaml.CBaseLoader):
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if getattr(event, "tag", None):
+            raise Mistake(line, "YAML tags are not read; put quotes around a value that starts with !")
+        if isinstance(event, yaml.CollectionStartEvent):
+            parents.append((event.anchor, size))
+            heights.append(0)
+            size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            (anchor, size_before), height = parents.pop(), heights.pop() + 1
+            anchored[anchor] = (size - size_before, height)
+            heights[-1] = max(heights[-1], height)
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = (weight := 1 + len(event.value) // 16, 0)
+            size += weight
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise Mistake(
+                    line, f"*{event.anchor} names no complete anchor above it; for text, add quotes"
+                )
+            size += anchored[event.anchor][0]
+            heights[-1] = max(heights[-1], anchored[event.anchor][1])
+        if len(parents) + heights[-1] > _DEEPEST:
+            raise Mistake(line, "nested deeper than the limit of 64 levels")
+        if size > _MOST_VALUES:
+            raise Mistake(line, "with its aliases written out, the file is over a request's limit of 1 MiB")
+
+
+def _syntax_mistake(content: bytes, error: yaml.MarkedYAMLError) -> Mistake:
+    at = error.problem_mark.line if error.problem_mark else 0
+    cause = str(error.problem)
+    if error.context and error.context_mark and error.context_mark.line != at:
+        cause += f", {error.context} that begins on line {error.context_mark.line + 1}"
+    text = b"".join(content.splitlines()[at : at + 1])[:1000].decode(errors="replace")
+    hint = next((hint for pattern, hint in _HINTS if re.search(pattern, text)), None)
+    return Mistake(at + 1, f"not YAML: {hint or cause}")
