@@ -2,8 +2,17 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
+
+
+class _Lines(structlog.WriteLogger):
+    def msg(self, message: str) -> None:
+        with suppress(OSError):  # A full disk or a closed pipe must not end the loop that reports it.
+            super().msg(message)
+
+    debug = info = warning = error = exception = msg
 
 
 def configure(level: str) -> None:
@@ -24,7 +33,7 @@ def configure(level: str) -> None:
     structlog.configure(
         processors=[*shared, *render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Lines(sys.stderr),
         cache_logger_on_first_use=True,
     )
     libraries = logging.StreamHandler()

@@ -29,7 +29,7 @@ class Delivery(NamedTuple):
 
 
 class Bus(Protocol):
-    """Every method but `close` raises `Unavailable` while the broker is away."""
+    """Every method but `close` raises `BrokerAway` while the broker is away."""
 
     async def stream(self) -> StreamState:
         """Make sure that the stream exists."""

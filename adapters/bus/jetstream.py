@@ -25,7 +25,7 @@ from timekept.adapters.bus.bus import (
     subject,
 )
 from timekept.adapters.settings import Settings
-from timekept.adapters.store.database import CannotStart, Unavailable
+from timekept.adapters.store.database import BrokerAway, CannotStart
 from timekept.domain.schedule import ScheduleFired
 
 CONSUMER = "timekept-dispatcher"
@@ -99,7 +99,7 @@ class JetStream:
             yield await self._connected()
         except (nats.errors.Error, OSError) as error:
             cause = self._last_error if isinstance(error, nats.errors.NoServersError | TimeoutError) else None
-            raise Unavailable(f"NATS: {str(cause or error) or 'no answer in time'}") from None
+            raise BrokerAway(f"NATS: {str(cause or error) or 'no answer in time'}") from None
 
     async def _connected(self) -> JetStreamContext:
         """Our loops retry, so a client that has lost its connection is simply replaced."""

@@ -64,6 +64,7 @@ class Dispatcher(Generic[C]):
         self._rush = rush
         self._pacer = Pacer()
         self._claiming = asyncio.Lock()
+        self._leasing: asyncio.Task[None] | None = None
         self._has_room = asyncio.Event()
         self._held: dict[str, _Lease[C]] = {}
         self._in_flight: Counter[str] = Counter()
@@ -114,7 +115,8 @@ class Dispatcher(Generic[C]):
     async def drain(self) -> None:
         """Hand back what has not been sent, and wait until open calls are answered and recorded."""
         self._draining = True
-        await self._store.run(lambda _: None)  # A claim may still be on its way.
+        if self._leasing:  # A claim may still be on its way.
+            await asyncio.wait([self._leasing])
         while self._held:
             self._has_room.clear()
             await self._has_room.wait()
@@ -128,7 +130,8 @@ class Dispatcher(Generic[C]):
                 self._has_room.clear()
                 await self._has_room.wait()
             # Shielded, or a shutdown at this moment would leave leases that nobody hands back.
-            await asyncio.shield(self._lease(select, via))
+            self._leasing = asyncio.create_task(self._lease(select, via))
+            await asyncio.shield(self._leasing)
 
     async def _lease(self, select: Callable[[Transaction], list[Ticket]], via: Feed) -> None:
         leases, waiting = await self._store.run(partial(self._claim, select, via, monotonic()))

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.database import BrokerAway, Unavailable
 
 Step = Callable[[], Awaitable[float]]  # Returns how long there is nothing to do, in seconds.
 IDLE = 1.0
@@ -48,7 +48,7 @@ class Loop:
         self._rush = yields_to
         self._rest = rest
         self._wake = asyncio.Event()
-        self._passed_at = monotonic()
+        self._passed_at = self._broker_away_at = monotonic()
 
     def wake(self) -> None:
         self._wake.set()
@@ -59,7 +59,8 @@ class Loop:
 
     @property
     def is_stalled(self) -> bool:
-        return self.seconds_since_pass > STALLED_AFTER_SECONDS
+        """Waiting for NATS is no stall: taking every node out of service for it would stop jobs too."""
+        return monotonic() - max(self._passed_at, self._broker_away_at) > STALLED_AFTER_SECONDS
 
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF
@@ -94,6 +95,8 @@ class Loop:
             await asyncio.sleep(_RUSH_LINGERS)
 
     def _report(self, error: Exception) -> None:
+        if isinstance(error, BrokerAway):
+            self._broker_away_at = monotonic()
         outage = isinstance(error, Unavailable)
         problem = str(error) if outage else type(error).__name__
         if problem != self.problem:

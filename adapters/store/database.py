@@ -14,7 +14,11 @@ THREADS = 6
 
 
 class Unavailable(Exception):
-    """The database or broker cannot serve now. A write that ends this way may or may not be stored."""
+    """The database cannot serve now. A write that ends this way may or may not be stored."""
+
+
+class BrokerAway(Unavailable):
+    """NATS cannot serve now. Jobs still start without it."""
 
 
 class CannotStart(Exception):

@@ -72,6 +72,9 @@ class Store:
         return Changes(lookup, self.clock(), SETUP)
 
     async def close(self) -> None:
+        for _, done in self._waiting:
+            done.cancel()
+        self._waiting.clear()
         if self._writing:
             await self._writing
         self._thread.shutdown()
