@@ -1,0 +1,48 @@
+"""What `--once` checks afterwards. It asks the service and the agent, and takes nothing from the narration."""
+
+import aiohttp
+
+from timekept.adapters.audit.verify import verify_export
+from timekept.adapters.demo.client import Client
+from timekept.adapters.demo.stage import AGENT_PAGE, Stage
+from timekept.adapters.demo.story import NIGHTLY
+from timekept.domain.workspace import TRIAL_RUNS
+
+
+async def run_checks(stage: Stage) -> dict[str, bool]:
+    """Each claim, and whether it holds."""
+    manager = stage.manager
+    runs, occurrences = await manager.oldest_first("runs"), await manager.oldest_first("occurrences")
+    [nightly] = (each for each in await manager.oldest_first("schedules") if each["name"] == NIGHTLY)
+    fired = [each["run_id"] for each in occurrences if each["outcome"] == "fired"]
+    reports = [await manager.get(f"runs/{run['id']}/report") for run in runs if run["has_report"]]
+    regressed = [sorted(report["comparison"]["regressed"]) for report in reports if report["comparison"]]
+    return {
+        f"{TRIAL_RUNS} scheduled runs completed on the trial": (
+            [(run["started_by"], run["status"], run["charged_to"]) for run in runs]
+            == [("schedule", "completed", "trial")] * TRIAL_RUNS
+        ),
+        "each firing made exactly one job on the agent": fired == stage.jobs.ids,
+        "an occurrence was skipped for overlap": any(
+            each["reason"] == "previous_run_active" for each in occurrences
+        ),
+        "only the run after the edit regressed, on what the edit broke": (
+            regressed == [[], ["refund-method", "return-window"]]
+        ),
+        "the schedule is paused, since no runs are left": nightly["pause_reason"] == "no_runs_left",
+        "the link opens the agent's page, signed in": await _link_signs_in(stage.link()),
+        "the audit export verifies": await _audit_verifies(manager),
+    }
+
+
+async def _link_signs_in(link: str) -> bool:
+    # The usual jar drops the cookies of a host that is an IP address.
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+        page = await browser.get(link)
+        return page.ok and page.url.path == AGENT_PAGE and NIGHTLY in await page.text()
+
+
+async def _audit_verifies(client: Client) -> bool:
+    async with await client.open("GET", "audit/export") as response:
+        export = await response.read()
+    return verify_export(export.splitlines(), await client.get("/.well-known/audit-keys.json")).ok

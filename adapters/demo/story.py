@@ -1,0 +1,55 @@
+"""What happens in the demo. Each step waits for an event, never for a time, so a slow machine tells it too."""
+
+from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
+
+from timekept.adapters.demo import support_bot
+from timekept.adapters.demo.agent import SLUG
+from timekept.adapters.demo.client import Client, Json
+from timekept.adapters.demo.narrator import Narrator, heading
+from timekept.adapters.demo.stage import Stage
+
+NIGHTLY = "nightly"
+_NIGHT_SECONDS = 2
+_SUITE = {"name": "support", "version": "1"}
+
+
+async def play(stage: Stage) -> None:
+    manager, jobs = stage.manager, stage.jobs
+    async with aclosing(manager.events()) as events:
+        narrator = Narrator(manager, events)
+
+        heading(f"A shop re-tests its support bot every night. Here a night is {_NIGHT_SECONDS} seconds.")
+        nightly = await _schedule_the_suite(manager)
+        await narrator.until("run.reported")
+
+        heading("The next run is slow. Two runs of one schedule never overlap.")
+        run = (await narrator.until("run.declared"))["run_id"]
+        while (await narrator.until("schedule.skipped")).get("blocking_run_id") != run:
+            pass
+        await manager.post(f"schedules/{nightly}/pause")
+        await narrator.until("schedule.paused")
+        jobs.may_go_on.set()
+        await narrator.until("run.reported")
+
+        heading("Somebody edits the bot's knowledge base, and the manager resumes.")
+        jobs.bot.articles |= support_bot.EDIT
+        await manager.post(f"schedules/{nightly}/resume")
+        await narrator.until("run.reported")
+
+        heading("The trial is spent, so the schedule pauses itself and says why.")
+        await narrator.until("schedule.paused")
+
+
+async def _schedule_the_suite(manager: Client) -> str:
+    """Returns the nightly schedule's id."""
+
+    async def schedule(name: str, calendar: Json) -> str:
+        body = {"agent": SLUG, "name": name, "calendar": calendar, "suite": _SUITE}
+        return str((await manager.post("schedules", body))["id"])
+
+    await manager.post("suites", {**_SUITE, "scenarios": list(support_bot.SUITE)})
+    await manager.call("PUT", f"agents/{SLUG}/policy", {"version": "1"})
+    far_day = datetime.now(UTC) + timedelta(days=3)  # So that it cannot fall due during the story.
+    await schedule("weekly", {"kind": "weekly", "day": f"{far_day:%A}".lower(), "hour": 6})
+    return await schedule(NIGHTLY, {"kind": "interval", "seconds": _NIGHT_SECONDS})

@@ -1,0 +1,110 @@
+"""The demo's agent is as strict as it claims, and its checks can fail."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from typer.testing import CliRunner
+
+from timekept.adapters import logs
+from timekept.adapters.agents.targets import Target
+from timekept.adapters.cli.main import app
+from timekept.adapters.demo import story
+from timekept.adapters.demo.agent import SLUG
+from timekept.adapters.demo.stage import WORKSPACE, set_up
+from timekept.domain.agent import Agent
+
+
+class Caller:
+    """Calls the demo's agent with what the service would send."""
+
+    def __init__(self, stage, target):
+        self.stage, self.target = stage, target
+
+    def headers(self, action="job.start", hours_ago=0):
+        return self.target.headers(action, datetime.now(UTC) - timedelta(hours=hours_ago)).copy()
+
+    async def start(self, key="key-1", job_id="job-1", headers=None):
+        params = {
+            "action": "job.start",
+            "workspace": {"id": WORKSPACE},
+            "idempotency_key": key,
+            "job_id": job_id,
+        }
+        post = self.stage.admin.http.post
+        async with post(
+            self.target.url, json={"id": 1, "params": params}, headers=headers or self.headers()
+        ) as reply:
+            return reply.status, await reply.json()
+
+
+def with_a_caller(test):
+    async def run():
+        async with set_up() as stage:
+            service = stage.service
+            agent = await service.store.get(Agent, WORKSPACE, SLUG)
+            keys = await service.store.database.read(lambda sql: service.vault.get(sql, [agent.stream]))
+            target = Target(
+                agent, agent.contact.endpoint, keys[agent.stream], stage.admin.url, service.storage.token_key
+            )
+            await test(Caller(stage, target))
+
+    asyncio.run(run())
+
+
+def test_the_agent_makes_one_job_for_one_idempotency_key():
+    async def test(caller):
+        replies = [await caller.start(*call) for call in [("a", "job-1"), ("a", "job-2"), ("b", "job-3")]]
+
+        assert [body["result"]["job_state"]["job"]["id"] for _, body in replies] == [
+            "job-1",
+            "job-1",
+            "job-3",
+        ]
+        assert caller.stage.jobs.ids == ["job-1", "job-3"]
+
+    with_a_caller(test)
+
+
+def test_the_agent_starts_nothing_without_its_api_key_and_a_good_token():
+    name = "X-Supervaize-Workspace-Authorization"
+
+    def signed_by_another(headers):
+        token = jwt.decode_complete(
+            headers[name].removeprefix("Bearer "), options={"verify_signature": False}
+        )
+        return jwt.encode(token["payload"], Ed25519PrivateKey.generate(), "EdDSA", token["header"])
+
+    async def test(caller):
+        good = dict(caller.headers())
+        bad_tokens = [
+            "",
+            signed_by_another(good),
+            caller.headers("job.sync")[name],
+            caller.headers(hours_ago=1)[name],
+        ]
+        for token in bad_tokens:
+            _, body = await caller.start(headers={**good, name: token})
+            assert body["error"]["code"] == -32030
+        status, _ = await caller.start(headers={**good, "X-API-Key": "stale"})
+        assert status == 401
+        assert caller.stage.jobs.ids == []
+
+    with_a_caller(test)
+
+
+def test_the_checks_fail_when_the_story_did_not_happen(monkeypatch):
+    async def only_schedule(stage):
+        calendar = {"kind": "interval", "seconds": 3600}
+        await stage.manager.post("schedules", {"agent": SLUG, "name": story.NIGHTLY, "calendar": calendar})
+        stage.jobs.start("a key", "a job that no schedule fired", [])
+
+    monkeypatch.setattr(story, "play", only_schedule)
+    monkeypatch.setattr(logs, "configure", lambda level: None)  # It would outlast this test.
+
+    result = CliRunner().invoke(app, ["demo", "--once"])
+
+    assert result.exit_code == 1
+    marks = [line.split()[0] for line in result.stdout.partition("Checks\n")[2].splitlines()]
+    assert marks == ["FAILED"] * 5 + ["ok"] * 2
