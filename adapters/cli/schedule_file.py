@@ -16,6 +16,7 @@ _DEFAULTS: dict[str, object] = {"on_failure": "continue", "max_failures": 1, "in
 
 
 def _text(text: str) -> str:
+    """Text with no quotes around it. Within quotes it is taken as it stands."""
     text = text.strip()
     if text.startswith(tuple("“„‘«")) and text.endswith(tuple("”“’»")):
         raise ValueError(f'{text} has typographic quotes, which YAML takes as text; use plain ones (")')
@@ -74,6 +75,8 @@ class ScheduleFile:
         if isinstance(shape, list):
             items = _expect(node, SequenceNode, place).value
             return [self._read(item, shape[0], f"{place}.{at}") for at, item in enumerate(items)]
+        if shape is _text and isinstance(node, ScalarNode) and node.style in ("'", '"'):
+            return node.value
         if callable(shape):
             return _scalar(_expect(node, ScalarNode, place), shape, place)
         return _input(_expect(node, MappingNode, place), place)
@@ -159,7 +162,7 @@ def _style(text: str) -> str | None:
     if "\n" in text:
         return "|"
     try:
-        return None if job_input.from_unquoted(text) == text else "'"
+        return None if job_input.from_unquoted(text) == _text(text) == text else "'"
     except ValueError:
         return "'"
 
