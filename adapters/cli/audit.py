@@ -1,7 +1,194 @@
 """`timekept audit` and `timekept why`."""
 
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
+
+from timekept.adapters.cli import audit_files as files
+from timekept.adapters.cli import audit_output, lookup, output
+from timekept.adapters.cli.client import Client, Failure, connect
+from timekept.adapters.cli.options import Json, Workspace, connected, connected_to_service, group
+from timekept.adapters.data_folder import DEFAULT_FOLDER
+
+_EXPORT = "W/audit/export"
+_TIME_HELP = "Such as '2027-03-02 06:00', 'tuesday 06:00' or 2027-03-02T06:00:00Z."
+Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Default: standard output.")]
 
 
 def register(app: typer.Typer) -> None:
-    """Add these commands to the root application."""
+    commands = group(app, "audit", "Export, verify and replay a workspace's sealed history.")
+    for command in (export, keys, verify, replay, rotate_key):
+        commands.command()(command)
+    app.command()(why)
+
+
+@connected
+def export(client: Client, out: Out = None, as_json: Json = False) -> None:
+    """Save a workspace's history as JSON Lines, ending in a signed checkpoint."""
+    with files.replacing(out) as file:
+        events = 0
+        for line in files.downloaded(client.lines(_EXPORT)):
+            file.write(line + b"\n")
+            events += line.startswith(b'{"sequence"')
+    if out and as_json:
+        output.print_json({"workspace": client.workspace, "events": events, "file": str(out)})
+    elif out:
+        output.note(f"Wrote {events:,} events of workspace {client.workspace} to {out}.")
+
+
+@connected_to_service
+def keys(client: Client, out: Out = None, as_json: Json = False) -> None:
+    """Save the public seal keys, as the JWKS that `verify` takes."""
+    jwks = client.get("/.well-known/audit-keys.json")
+    with files.replacing(out) as file:
+        file.write(f"{json.dumps(jwks, indent=2)}\n".encode())
+    if out and as_json:
+        output.print_json(jwks)
+    elif out:
+        output.note(
+            f"Wrote {out}. Fingerprints, oldest first: {', '.join(key['kid'] for key in jwks['keys'])}"
+        )
+
+
+@connected_to_service
+def rotate_key(client: Client, as_json: Json = False) -> None:
+    """Seal with a new key from now on. Old seals and reports still verify."""
+    key = client.post("/v1/audit-keys")
+    if as_json:
+        output.print_json(key)
+    else:
+        output.say(f"Sealing with the key {key['kid']}.")
+        output.note("Auditors need the keys again: timekept audit keys --out FILE")
+
+
+def verify(
+    file: Annotated[Path, typer.Argument(help="An export, or a sealed report.")],
+    jwks: Annotated[Path, typer.Option(metavar="FILE", help="The public keys, from `timekept audit keys`.")],
+    since: Annotated[
+        Path | None, typer.Option(metavar="EARLIER", help="An earlier export that this one must extend.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check seals and rules, offline. Exits 0 if all holds, else 1."""
+    from timekept.adapters.audit.verify import Verification, verify_export, verify_report
+
+    result: Verification
+    given_keys = files.jwks(jwks)
+    with ExitStack() as opened:
+        is_report, lines = files.sniffed(opened.enter_context(files.reading(file, "Verifying")))
+        if is_report and since:
+            raise Failure(f"--since compares two exports, and {file} is not one.")
+        if is_report:
+            result = verify_report(files.whole(lines), given_keys)
+        else:
+            result = verify_export(lines, given_keys, since and opened.enter_context(files.reading(since)))
+    audit_output.verification(result, as_json)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+def replay(
+    as_of: Annotated[str, typer.Option(metavar="TIME", help=f"{_TIME_HELP} In UTC, unless it names a zone.")],
+    file: Annotated[Path | None, typer.Argument(help="An export. Without one, the store is read.")] = None,
+    jwks: Annotated[Path | None, typer.Option(metavar="FILE", help="Check an export's seals too.")] = None,
+    workspace: Workspace = None,
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Read this SQLite data folder.")] = None,
+    database: Annotated[str | None, typer.Option(metavar="URL", help="Read this PostgreSQL store.")] = None,
+    limit: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many runs to show, beside open ones.")
+    ] = 50,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show schedules and runs as they stood at a time. Calls no agent and changes nothing."""
+    from timekept.adapters.audit import replay as replays
+    from timekept.adapters.audit.public_keys import PublicKeys
+
+    if sum(map(bool, (file, data, database))) > 1:
+        raise Failure("Give one source: an export, --data or --database.")
+    moment, given_keys = _moment(as_of, "UTC"), PublicKeys(files.jwks(jwks)) if jwks else None
+    with _as_failures(), ExitStack() as opened:
+        if file:
+            events = replays.exported_events(
+                opened.enter_context(files.reading(file, "Replaying")), given_keys
+            )
+        elif store := _local_store(data, database):
+            if jwks:
+                raise Failure("--jwks checks an export. Make one with `timekept audit export`.")
+            workspace = workspace or os.environ.get("TIMEKEPT_WORKSPACE") or "default"
+            events = replays.stored_events(*store, workspace)
+        else:
+            events = replays.exported_events(
+                files.downloaded(connect(None, workspace).lines(_EXPORT)), given_keys
+            )
+        standing = replays.replay(_of_workspace(events, workspace), moment, limit)
+    audit_output.standing(standing, as_json)
+
+
+@connected
+def why(
+    client: Client,
+    schedule: Annotated[str, typer.Argument(help="Its id or name.")],
+    time: Annotated[list[str], typer.Argument(help=_TIME_HELP)],
+    zone: Annotated[str | None, typer.Option(help="The zone of TIME. Default: the calendar's own.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say why a schedule did or did not run at a time."""
+    from timekept.domain.values import rfc3339
+
+    found = lookup.schedule(client, schedule)
+    zone = zone or found["calendar"].get("timezone") or "UTC"
+    moment = _moment(" ".join(time), zone)
+    explanation = client.get(f"W/schedules/{found['id']}/why", at=rfc3339(moment))
+    # A name lives on through replacements, so ask the one that bore it then.
+    while (
+        schedule != found["id"]
+        and explanation["outcome"] == "before_creation"
+        and explanation["see_schedule_id"]
+    ):
+        explanation = client.get(f"W/schedules/{explanation['see_schedule_id']}/why", at=rfc3339(moment))
+    audit_output.explanation(explanation, zone, as_json)
+
+
+def _moment(text: str, zone: str) -> datetime:
+    from timekept.adapters.audit import typed_time
+    from timekept.domain.errors import Invalid
+
+    try:
+        return typed_time.parse(text, datetime.now(UTC), zone)
+    except Invalid as invalid:
+        raise Failure(f"{invalid.problem}.") from None
+
+
+def _local_store(data: Path | None, database: str | None) -> tuple[Path, str | None] | None:
+    """The folder and the database to read directly. None leaves it to the service of TIMEKEPT_URL or TIMEKEPT_KEY."""
+    if not (data or database):
+        if os.environ.get("TIMEKEPT_URL") or os.environ.get("TIMEKEPT_KEY"):
+            return None
+        database = os.environ.get("TIMEKEPT_DATABASE")
+    return data or Path(os.environ.get("TIMEKEPT_DATA") or DEFAULT_FOLDER), database
+
+
+def _of_workspace(events: Iterator[Any], workspace: str | None) -> Iterator[Any]:
+    first = next(events, None)
+    if first is None:
+        raise Failure(f"The store has no workspace {workspace!r}. Name one with --workspace.")
+    if workspace not in (None, first.workspace):
+        raise Failure(f"The export is of workspace {first.workspace}, not {workspace}.")
+    yield first
+    yield from events
+
+
+@contextmanager
+def _as_failures() -> Iterator[None]:
+    from timekept.adapters.audit.export_reader import Problem
+    from timekept.adapters.store.database import CannotStart, Unavailable
+
+    try:
+        yield
+    except (Problem, CannotStart, Unavailable) as error:
+        raise Failure(str(error)) from None

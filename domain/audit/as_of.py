@@ -1,0 +1,73 @@
+"""Schedules and runs as they stood at a moment, folded from a workspace's events."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from timekept.domain.base import A, AnyEvent
+from timekept.domain.run import Run, RunDeclared
+from timekept.domain.schedule import Schedule
+from timekept.domain.workspace import Workspace
+
+
+@dataclass
+class Standing:
+    """Holds every schedule, every open run, and the latest `most_runs` runs."""
+
+    most_runs: int
+    workspace: Workspace | None = None
+    schedules: dict[str, Schedule] = field(default_factory=dict)
+    latest_runs: dict[str, Run] = field(default_factory=dict)
+    older_open_runs: dict[str, Run] = field(default_factory=dict)
+    run_count: int = 0
+    events: int = 0
+
+    @property
+    def runs(self) -> list[Run]:
+        """Newest first."""
+        return [*self.older_open_runs.values(), *self.latest_runs.values()][::-1]
+
+    def copy(self) -> "Standing":
+        return Standing(
+            **{name: dict(each) if isinstance(each, dict) else each for name, each in vars(self).items()}
+        )
+
+    def fold(self, event: AnyEvent) -> None:
+        _, kind, id = event.originator_id.split("/")
+        if kind == "workspace":
+            self.workspace = _after(self.workspace, event)
+        elif kind == "schedule":
+            self.schedules[id] = _after(self.schedules.get(id), event)
+        elif kind == "run":
+            self._fold_run(id, event)
+        self.events += 1
+
+    def _fold_run(self, id: str, event: AnyEvent) -> None:
+        if id in self.older_open_runs:
+            run = self.older_open_runs[id] = _after(self.older_open_runs[id], event)
+            if not run.is_open:
+                del self.older_open_runs[id]
+        elif id in self.latest_runs or isinstance(event, RunDeclared):
+            self.run_count += id not in self.latest_runs
+            self.latest_runs[id] = _after(self.latest_runs.get(id), event)
+            if len(self.latest_runs) > self.most_runs:
+                oldest = self.latest_runs.pop(next(iter(self.latest_runs)))
+                if oldest.is_open:
+                    self.older_open_runs[oldest.id] = oldest
+
+
+def as_of(events: Iterable[AnyEvent], moment: datetime, most_runs: int) -> Standing:
+    """History up to its last event of that time or earlier, so what a clock that ran ahead recorded counts too."""
+    standing, then = Standing(most_runs), None
+    for event in events:
+        if event.at <= moment:
+            then = None
+        elif then is None:
+            then = standing.copy()
+        standing.fold(event)
+    return then or standing
+
+
+def _after(aggregate: A | None, event: AnyEvent) -> A:
+    changed: A = event.mutate(aggregate and aggregate.copy())
+    return changed

@@ -1,0 +1,41 @@
+"""What a replay of the rules finds."""
+
+from dataclasses import dataclass, field
+
+_MOST_WARNINGS = 100
+
+
+class Violation(Exception):
+    """An event breaks a rule. The message says which, and how."""
+
+
+@dataclass
+class Tally:
+    schedules: int = 0
+    fired: int = 0
+    skipped: int = 0
+    missed_spans: int = 0
+    paused: int = 0
+    corrections: int = 0
+    runs: int = 0
+    counted: int = 0
+    given_back: int = 0
+
+
+@dataclass
+class Findings:
+    tally: Tally = field(default_factory=Tally)
+    _warnings: dict[tuple[str, str], str] = field(default_factory=dict)
+    _overflowed: bool = False
+
+    def warn(self, subject: str, kind: str, message: str) -> None:
+        """Only the first of each kind is kept for a subject, since changed data repeats itself every day."""
+        if len(self._warnings) < _MOST_WARNINGS:
+            self._warnings.setdefault((subject, kind), message)
+        elif (subject, kind) not in self._warnings:
+            self._overflowed = True
+
+    @property
+    def warnings(self) -> list[str]:
+        more = [f"Only the first {_MOST_WARNINGS} warnings are shown."] if self._overflowed else []
+        return [*self._warnings.values(), *more]

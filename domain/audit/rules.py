@@ -1,0 +1,183 @@
+"""Replays the rules over one workspace's history.
+
+It shares only the timetable and the events with the commands, so a fault in them is not repeated here. It keeps
+live schedules, agents and open runs, and forgets all else.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+
+from timekept.domain import run as runs
+from timekept.domain import schedule as schedules
+from timekept.domain import workspace as workspaces
+from timekept.domain.agent import AgentRegistered
+from timekept.domain.audit.due_times import named
+from timekept.domain.audit.findings import Findings, Violation
+from timekept.domain.audit.run_ledger import RunLedger
+from timekept.domain.audit.schedule_account import ScheduleAccount
+from timekept.domain.base import AnyEvent
+
+_TIME_TO_DECIDE = timedelta(minutes=1)
+
+
+class Rules:
+    def __init__(self) -> None:
+        self._findings = Findings()
+        self.tally = self._findings.tally
+        self._ledger = ledger = RunLedger(self.tally)
+        self._schedules: dict[str, ScheduleAccount] = {}
+        self._schedule_limit = 0
+        self._schedulable: set[str] = set()
+        self._versions: dict[str, int] = {}  # Of the workspace, its agents and its suites.
+        self._now: datetime | None = None
+        # What the current commit has promised: runs for its firings, successors, and commands for its skips.
+        self._undeclared: dict[str, tuple[str, datetime]] = {}
+        self._handovers: dict[str, tuple[str, str | None]] = {}
+        self._commands_owed: set[str] = set()
+        self._checks: dict[type[AnyEvent], Callable[[Any], None]] = {
+            workspaces.WorkspaceCreated: self._configured,
+            workspaces.WorkspaceConfigured: self._configured,
+            workspaces.RunsGranted: ledger.granted,
+            workspaces.RunsCounted: ledger.counted,
+            workspaces.RunRefunded: ledger.refunded,
+            AgentRegistered: self._registered,
+            runs.RunDeclared: self._declared,
+            runs.RunStarted: ledger.started,
+            runs.RunFinished: ledger.finished,
+            runs.RunGivenBack: ledger.given_back,
+        }
+
+    def check(self, event: AnyEvent) -> None:
+        """Take the next event, or raise Violation."""
+        if event.at != self._now:  # The events of one commit share their time.
+            if owed := self._close_commit():
+                raise Violation(f"in the commit before it, {owed}")
+            self._now = event.at
+        _, kind, id = event.originator_id.split("/")
+        if kind == "schedule":
+            return self._check_schedule(id, event)
+        if kind != "run":
+            stream = event.originator_id
+            self._versions[stream] = _next_version(self._versions.get(stream, 0), event)
+        elif isinstance(event, runs.RunDeclared):
+            _next_version(0, event)
+        elif run := self._ledger.open.get(id):
+            run.version = _next_version(run.version, event)
+        if check := self._checks.get(type(event)):
+            check(event)
+        return None
+
+    def finish(self) -> list[str]:
+        """The warnings. What the end of a history still owes may come after it, so that is no violation."""
+        if owed := self._close_commit():
+            self._findings.warn("", "end", f"The history ends within a commit: so far, {owed}.")
+        for id, account in self._schedules.items():
+            due_at, now = account.next_due_at, self._now
+            if due_at and now and due_at < now and account.times.start_of(due_at) + _TIME_TO_DECIDE < now:
+                message = (
+                    f"Schedule {id}: {named(due_at)} is due and has no decision yet. Is a clock running?"
+                )
+                self._findings.warn(id, "undecided", message)
+        return self._findings.warnings
+
+    def _check_schedule(self, id: str, event: AnyEvent) -> None:
+        if isinstance(event, schedules.ScheduleCreated):
+            return self._created(id, event)
+        account = self._schedules.get(id)
+        if account is None:
+            raise Violation("the schedule was never created, or has ended")
+        account.version = _next_version(account.version, event)
+        if account.owed_topic:
+            if account.owed_topic != event.TOPIC:
+                raise Violation(
+                    f"the skip before it names a command, but {account.owed_topic} does not follow"
+                )
+            account.owed_topic = None
+            self._commands_owed.remove(id)
+        match event:
+            case schedules.ScheduleFired():
+                self._fired(id, account, event)
+            case schedules.ScheduleSkipped():
+                self._skipped(id, account, event)
+            case schedules.ScheduleMissed():
+                account.missed(event)
+            case schedules.SchedulePaused():
+                account.paused(event)
+            case schedules.ScheduleResumed():
+                account.resumed(event)
+            case schedules.ScheduleCorrected():
+                account.corrected(event)
+            case schedules.ScheduleCompleted():
+                account.completed(event)
+                del self._schedules[id]
+            case schedules.ScheduleCancelled():
+                account.require_nothing_due(event.at)
+                del self._schedules[id]
+                if event.replaced_by:
+                    self._handovers[event.replaced_by] = id, account.last_run_id
+        return None
+
+    def _created(self, id: str, event: schedules.ScheduleCreated) -> None:
+        _next_version(self._schedules[id].version if id in self._schedules else 0, event)
+        predecessor, last_run_id = self._handovers.pop(id, (None, None))
+        if event.replaces != predecessor:
+            raise Violation("it and the schedule that it replaces do not name each other")
+        if predecessor is None and len(self._schedules) >= self._schedule_limit:
+            raise Violation(f"it goes over the workspace's limit of {self._schedule_limit} schedules")
+        self._schedules[id] = ScheduleAccount(event, last_run_id, self._findings)
+        self.tally.schedules += 1
+
+    def _fired(self, id: str, account: ScheduleAccount, event: schedules.ScheduleFired) -> None:
+        previous = account.last_run_id
+        account.fired(event)
+        if previous in self._ledger.open or previous in self._undeclared:
+            raise Violation(f"its run overlaps the previous one, {previous}, which had not ended")
+        if account.terms.agent not in self._schedulable:
+            raise Violation(f"it fired although the agent {account.terms.agent} did not allow scheduling")
+        if event.run_id in self._undeclared:
+            raise Violation(f"the run {event.run_id} belongs to another firing")
+        self._undeclared[event.run_id] = id, event.due_at
+
+    def _skipped(self, id: str, account: ScheduleAccount, event: schedules.ScheduleSkipped) -> None:
+        account.skipped(event)
+        if account.owed_topic:
+            self._commands_owed.add(id)
+        blocker = event.blocking_run_id
+        if event.reason == "previous_run_active" and not (
+            blocker == account.last_run_id and blocker in self._ledger.open
+        ):
+            raise Violation(f"it skips for the run {blocker}, which is not an open run of this schedule")
+
+    def _declared(self, event: runs.RunDeclared) -> None:
+        firing = self._undeclared.pop(event.aggregate_id, (None, None))
+        if firing != (event.schedule_id, event.due_at) or (event.started_by == "schedule") != bool(firing[0]):
+            raise Violation("the run does not match a firing of its schedule")
+        self._ledger.declared(event)
+
+    def _configured(self, event: workspaces.WorkspaceCreated | workspaces.WorkspaceConfigured) -> None:
+        self._schedule_limit = event.schedule_limit
+        self._ledger.configured(event)
+
+    def _registered(self, event: AgentRegistered) -> None:
+        if event.capabilities.scheduled_start:
+            self._schedulable.add(event.aggregate_id)
+        else:
+            self._schedulable.discard(event.aggregate_id)
+
+    def _close_commit(self) -> str | None:
+        for run_id, (id, _) in self._undeclared.items():
+            return f"schedule {id} fired without declaring its run {run_id}"
+        for id in self._handovers:
+            return f"the successor {id} was not created"
+        for id in self._commands_owed:
+            return f"schedule {id} skipped for a command that was not recorded"
+        return self._ledger.close_commit()
+
+
+def _next_version(version: int, event: AnyEvent) -> int:
+    if event.originator_version != version + 1:
+        raise Violation(
+            f"it is number {event.originator_version} of its aggregate, where {version + 1} is next"
+        )
+    return version + 1

@@ -1,0 +1,137 @@
+"""Accounts for each due time of one live schedule, exactly once."""
+
+from datetime import datetime
+
+from timekept.domain import schedule as events
+from timekept.domain.audit.due_times import DueTimes, named
+from timekept.domain.audit.findings import Findings, Violation
+from timekept.domain.timetable import Timetable
+
+_FIRINGS_REMEMBERED = 100
+_COMMAND_SKIPS = {
+    "schedule_paused": events.SchedulePaused.TOPIC,
+    "schedule_cancelled": events.ScheduleCancelled.TOPIC,
+    "schedule_replaced": events.ScheduleCancelled.TOPIC,
+}
+
+
+class ScheduleAccount:
+    def __init__(self, created: events.ScheduleCreated, last_run_id: str | None, findings: Findings) -> None:
+        self.terms = created.terms
+        self.version = 1
+        self.last_run_id = last_run_id
+        self.owed_topic: str | None = None  # The command that a skip has named.
+        timetable = Timetable(created.terms, created.anchor_at, created.offset_ms)
+        self.times = DueTimes(created.aggregate_id, timetable, findings)
+        self.next_due_at: datetime | None = created.next_due_at
+        self._tally = findings.tally
+        self._is_paused = False
+        self._decided_until: datetime | None = None
+        self._runs = 0
+        self._latest_fired: list[datetime] = []
+        if not 0 <= created.offset_ms < max((self.terms.spread_seconds or 0) * 1000, 1):
+            raise Violation(f"its offset of {created.offset_ms} ms lies outside its spread")
+        self.times.check_next(created.at, created.next_due_at, was_due=False)
+
+    def fired(self, event: events.ScheduleFired) -> None:
+        self._decide(event.due_at, event.at)
+        if self._runs == self.terms.max_runs:
+            raise Violation(f"it fired more than its max_runs of {self._runs}")
+        self.times.check_exclusion(event.due_at, None)
+        self._move_on(event.due_at, event.next_due_at)
+        self.times.check_spread(event.due_at, event.at, event.next_due_at)
+        if event.next_due_at and event.next_due_at <= event.at:
+            raise Violation(
+                f"it caught up on {named(event.due_at)}, though {named(event.next_due_at)} had come"
+            )
+        self._runs += 1
+        self._tally.fired += 1
+        self._latest_fired.append(event.due_at)
+        del self._latest_fired[:-_FIRINGS_REMEMBERED]
+        self.last_run_id = event.run_id
+
+    def skipped(self, event: events.ScheduleSkipped) -> None:
+        self._decide(event.due_at, event.at)
+        self._tally.skipped += 1
+        if topic := _COMMAND_SKIPS.get(event.reason):
+            self.times.check_none_between(event.due_at, event.at)
+            self.owed_topic, self.next_due_at = topic, None
+            return
+        if event.reason in ("excluded_date", "public_holiday"):
+            self.times.check_exclusion(event.due_at, event.reason)
+        self._move_on(event.due_at, event.next_due_at)
+
+    def missed(self, event: events.ScheduleMissed) -> None:
+        self._decide(event.due_at, event.at)
+        if not event.due_at <= event.until < event.at:
+            raise Violation(
+                f"its missed span ends at {named(event.until)}, which is not between its start and now"
+            )
+        if event.until != event.due_at:
+            self.times.check_is_due(event.until)
+        self._move_on(event.until, event.next_due_at)
+        fired_since = any(event.until < moment <= event.at for moment in self.times.already_fired)
+        if not (fired_since or (event.next_due_at and event.next_due_at <= event.at)):
+            raise Violation(
+                f"{named(event.until)} was the latest due time, so it had to be decided, not missed"
+            )
+        self._tally.missed_spans += 1
+
+    def paused(self, event: events.SchedulePaused) -> None:
+        if event.due_at:
+            self._decide(event.due_at, event.at)
+            self._tally.paused += 1
+        else:
+            self.require_nothing_due(event.at)
+        self._is_paused, self.next_due_at = True, None
+
+    def resumed(self, event: events.ScheduleResumed) -> None:
+        if not self._is_paused:
+            raise Violation("it resumes a schedule that was not paused")
+        self.times.check_next(
+            max(event.at, self._decided_until or event.at), event.next_due_at, was_due=False
+        )
+        self._is_paused, self.next_due_at = False, event.next_due_at
+
+    def corrected(self, event: events.ScheduleCorrected) -> None:
+        if not (self._is_paused and event.at < event.was_decided_until == self._decided_until):
+            raise Violation(
+                "it corrects the clock of a schedule that is not paused with decisions in the future"
+            )
+        known = {moment for moment in (*self._latest_fired, *self.times.already_fired) if moment > event.at}
+        if reopened := known.difference(event.already_fired):
+            raise Violation(f"it reopens {named(min(reopened))}, which has fired")
+        forgotten = self._runs > len(self._latest_fired)
+        for moment in set(event.already_fired) - known:
+            if not (forgotten and moment < self._latest_fired[0]):
+                raise Violation(f"it passes {named(moment)} off as fired")
+        self.times.already_fired = tuple(sorted(event.already_fired))
+        self._decided_until = event.at
+        self._tally.corrections += 1
+
+    def completed(self, event: events.ScheduleCompleted) -> None:
+        if event.reason == "max_runs_reached":
+            if self._runs != self.terms.max_runs:
+                raise Violation(f"it completed after {self._runs} runs, which is not its max_runs")
+        elif self._is_paused or self.next_due_at:
+            raise Violation("it completed while its calendar had a time left")
+
+    def require_nothing_due(self, now: datetime) -> None:
+        if self.next_due_at and self.next_due_at <= now:
+            raise Violation(f"the due time {named(self.next_due_at)} has no decision")
+
+    def _decide(self, due_at: datetime, now: datetime) -> None:
+        if self._is_paused:
+            raise Violation(f"it decides {named(due_at)} while the schedule is paused")
+        if due_at != self.next_due_at:
+            if self._decided_until and due_at <= self._decided_until:
+                raise Violation(f"it decides {named(due_at)}, though all up to then is decided already")
+            self.require_nothing_due(due_at)
+            raise Violation(f"it decides {named(due_at)}, but the next due time is {named(self.next_due_at)}")
+        if now < due_at:
+            raise Violation(f"it decides {named(due_at)} early, at {named(now)}")
+        self._decided_until = due_at
+
+    def _move_on(self, decided_until: datetime, next_due_at: datetime | None) -> None:
+        self.times.check_next(decided_until, next_due_at, was_due=True)
+        self._decided_until, self.next_due_at = decided_until, next_due_at
