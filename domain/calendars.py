@@ -8,7 +8,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, StrictInt
 
-from timekept.domain import cron, zones
+from timekept.domain import cron, cron_fields, zones
 from timekept.domain.errors import Invalid
 from timekept.domain.values import Instant, Value
 
@@ -32,6 +32,9 @@ class _Calendar(Value):
 
     def check(self) -> None:
         """Refuse a calendar whose shape is right but whose meaning is not."""
+
+    def meaning(self) -> object:
+        return self
 
 
 class Daily(_Calendar):
@@ -75,6 +78,12 @@ class Cron(_Calendar):
             raise Invalid("calendar.timezone", str(error)) from None
         except cron.BadExpression as error:
             raise Invalid("calendar.expression", str(error)) from None
+
+    def meaning(self) -> object:
+        try:
+            return cron_fields.parse(self.expression), self.timezone
+        except cron.BadExpression:
+            return self
 
     def next_after(self, after: datetime, anchor_at: datetime) -> datetime | None:
         return cron.next_after(self.expression, self.timezone, after)

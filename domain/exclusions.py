@@ -26,7 +26,8 @@ class Excluded(NamedTuple):
 
 class Exclude(Value):
     dates: Annotated[
-        tuple[Annotated[date, BeforeValidator(_written_as_a_date)], ...], Field(max_length=1000)
+        tuple[Annotated[date, BeforeValidator(_written_as_a_date)], ...],
+        Field(max_length=1000, fail_fast=True),
     ] = ()
     holidays: Annotated[str, Field(pattern=r"^[A-Z]{2}(-[A-Za-z0-9 ]{1,30})?$")] | None = None
 

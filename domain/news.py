@@ -65,3 +65,4 @@ class Examination(NamedTuple):
     stopped: Answer | None = None
     synced_again: Answer | None = None
     past_deadline: bool = False
+    before_the_end: bool = False  # The run was open when we asked, so this is not a report's last sync.

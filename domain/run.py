@@ -163,7 +163,7 @@ class RunStarted(Event[Run]):
 
 
 class RunAcknowledged(Event[Run]):
-    """The start reply came after other news of the job."""
+    """The start call ended, with a reply or without, after other news of the job."""
 
     TOPIC = "run.acknowledged"
     via: Feed

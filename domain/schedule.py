@@ -51,7 +51,7 @@ class Schedule(Aggregate):
     decided_until: datetime | None = None
     runs_fired: int = 0
     failures: int = 0
-    already_fired: tuple[datetime, ...] = ()  # Times in the future that a wrong clock fired.
+    already_fired: tuple[datetime, ...] = ()  # Times that a wrong clock fired before they came.
 
     @property
     def timetable(self) -> Timetable:
@@ -169,10 +169,11 @@ class ScheduleResumed(Event[Schedule]):
     next_due_at: datetime | None = None
 
     def apply(self, schedule: Schedule) -> None:
+        if schedule.pause_reason == "too_many_failures":
+            schedule.failures = 0
         schedule.status = "active"
         schedule.pause_reason = None
         schedule.next_due_at = self.next_due_at
-        schedule.failures = 0
 
 
 class ScheduleCorrected(Event[Schedule]):

@@ -25,3 +25,13 @@ class Terms(Value):
     max_runs: Annotated[StrictInt, Field(ge=1, le=1_000_000_000)] | None = None
     exclude: Exclude | None = None
     spread_seconds: Annotated[StrictInt, Field(ge=0, le=7 * 86400)] | None = None
+
+    def meaning(self) -> dict[str, object]:
+        """Each field, in a form that is equal for all ways of writing the same thing."""
+        exclude = self.exclude or Exclude()
+        return {
+            **dict(self),
+            "calendar": self.calendar.meaning(),
+            "exclude": (frozenset(exclude.dates), exclude.holidays),
+            "spread_seconds": self.spread_seconds or 0,
+        }

@@ -14,7 +14,8 @@ from timekept.domain.terms import Terms
 from timekept.domain.values import LATEST, rfc3339
 
 TICK = timedelta(microseconds=1)
-_MOST_EXCLUDED_DAYS_IN_A_ROW = 2000
+# Holidays are known only up to 2100. A time that gets through for that reason alone is no run.
+_LONGEST_EXCLUDED_STRETCH = timedelta(days=30 * 366)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,19 +25,24 @@ class Timetable:
     offset_ms: int = 0
 
     @classmethod
-    def new(cls, terms: Terms, now: datetime, spread_seed: str = "") -> "Timetable":
+    def new(
+        cls, terms: Terms, now: datetime, spread_seed: str = "", replacing: "Timetable | None" = None
+    ) -> "Timetable":
         """The timetable of a schedule made now. Refuses terms that would never run."""
         terms.calendar.check()
         if terms.exclude:
             terms.exclude.check()
         anchor_at = terms.starts_at or now.replace(microsecond=now.microsecond // 1000 * 1000)
-        timetable = cls(terms, anchor_at, _offset_ms(terms, spread_seed))
-        timetable.require_a_run_after(now)
+        offset_ms = _offset_ms(terms, spread_seed)
+        if old := replacing:  # An edit shifts neither an interval nor a spread that it leaves alone.
+            if (old.terms.calendar, old.terms.starts_at) == (terms.calendar, terms.starts_at):
+                anchor_at = old.anchor_at
+            if old.terms.spread_seconds == terms.spread_seconds:
+                offset_ms = old.offset_ms
+        timetable = cls(terms, anchor_at, offset_ms)
+        if next(timetable.runnable_after(now), None) is None:
+            raise timetable._why_it_never_runs(now)
         return timetable
-
-    def require_a_run_after(self, now: datetime) -> None:
-        if next(self.runnable_after(now), None) is None:
-            raise self._why_it_never_runs(now)
 
     def next_after(self, after: datetime) -> datetime | None:
         """The next due time, excluded or not."""
@@ -70,14 +76,15 @@ class Timetable:
 
     def runnable_after(self, after: datetime) -> Iterator[datetime]:
         """The due times that are not excluded."""
-        excluded_days = 0
-        while excluded_days < _MOST_EXCLUDED_DAYS_IN_A_ROW and (due_at := self.next_after(after)):
-            if self.excluded(due_at):
-                excluded_days += 1
+        excluded_since: datetime | None = None
+        while due_at := self.next_after(after):
+            if not self.excluded(due_at):
+                excluded_since, after = None, due_at
+                yield due_at
+            elif due_at - (excluded_since := excluded_since or due_at) < _LONGEST_EXCLUDED_STRETCH:
                 after = max(due_at, self._end_of_day(due_at))
             else:
-                excluded_days, after = 0, due_at
-                yield due_at
+                return
 
     def starts_after(self, after: datetime, count: int) -> list[datetime]:
         """When the first runs of a new schedule would start."""
@@ -121,5 +128,5 @@ def _offset_ms(terms: Terms, seed: str) -> int:
     # Drawn from what the schedule does rather than from its id, so that a preview can show it.
     if not terms.spread_seconds:
         return 0
-    digest = sha256(f"{seed}/{terms.agent}/{terms.name}".encode()).digest()
+    digest = sha256(f"{seed}/{terms.agent}/{terms.name}/{terms.suite}".encode()).digest()
     return int.from_bytes(digest[:8]) % (terms.spread_seconds * 1000)

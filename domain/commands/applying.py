@@ -96,9 +96,8 @@ def _cancel(changes: Changes, schedule: Schedule) -> Step:
 
 
 def _differences(schedule: Schedule, wanted: Wanted) -> list[str]:
-    changed = [
-        name for name, value in schedule.terms if name != "name" and value != getattr(wanted.terms, name)
-    ]
+    old, new = schedule.terms.meaning(), wanted.terms.meaning()
+    changed = [name for name in old if name != "name" and old[name] != new[name]]
     return changed if schedule.input_fingerprint == wanted.input.fingerprint else [*changed, "input"]
 
 

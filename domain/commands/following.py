@@ -31,7 +31,7 @@ def hear(changes: Changes, run: Run, news: News, source: NewsSource) -> None:
     if not run.is_open:
         return
     status = news.ending(stopped_is_final=run.seen_running or run.overdue)
-    if status == "cancelled" and run.overdue:
+    if status == "cancelled" and (run.overdue or (source == "agent_event" and _being_stopped(changes, run))):
         ending.finish(changes, run, "timed_out", "timeout", last_word=source == "sync")
     elif status:
         ending.finish(changes, run, status, source, last_word=source == "sync", message=news.message)
@@ -56,9 +56,8 @@ def examined(changes: Changes, run: Run, found: Examination) -> None:
     if found.past_deadline and run.is_open:
         _time_out(changes, run, found)
     correct_deadline(changes, run)
-    if report_was_owed and (
-        found.synced is not None or not ending.agent_of(changes, run).capabilities.sync_action
-    ):
+    had_last_sync = found.synced is not None and not found.before_the_end
+    if report_was_owed and (had_last_sync or not ending.agent_of(changes, run).capabilities.sync_action):
         reports.close(changes, run)
 
 
@@ -89,6 +88,11 @@ def correct_deadline(changes: Changes, run: Run) -> None:
     latest = changes.now + timedelta(seconds=run.timeout_seconds)
     if run.is_open and run.deadline_at > latest + CLOCK_SKEW:
         changes.record(run, DeadlineMoved, deadline_at=latest, reason="clock_stepped_back")
+
+
+def _being_stopped(changes: Changes, run: Run) -> bool:
+    """An agent's event about our stop can come before its reply to that stop."""
+    return changes.now >= run.deadline_at and ending.agent_of(changes, run).capabilities.can_stop
 
 
 def _time_out(changes: Changes, run: Run, found: Examination) -> None:

@@ -19,22 +19,25 @@ def latest_due(changes: Changes, schedule: Schedule) -> datetime | None:
         return None
     timetable = schedule.timetable
     latest = timetable.last_due(first, now)
-    if latest == first:
-        return first
-    until = timetable.last_due(first, latest - TICK)
-    changes.record(
-        schedule, ScheduleMissed, due_at=first, until=until, next_due_at=schedule.next_after(until)
-    )
-    return latest if schedule.next_due_at == latest else None
+    while latest > first and latest in schedule.already_fired:
+        latest = timetable.last_due(first, latest - TICK)
+    if latest > first:
+        until = timetable.last_due(first, latest - TICK)
+        changes.record(schedule, ScheduleMissed, due_at=first, until=until, next_due_at=latest)
+    return latest
+
+
+def undecided(changes: Changes, schedule: Schedule) -> datetime | None:
+    """As `latest_due`, for commands that must work even when the calendar does not."""
+    try:
+        return latest_due(changes, schedule)
+    except UNUSABLE_CALENDAR:
+        return schedule.next_due_at
 
 
 def skip_undecided(changes: Changes, schedule: Schedule, reason: SkipReason) -> None:
     """Give an occurrence that the clock has not reached its decision, before a command hides it."""
-    try:
-        due_at = latest_due(changes, schedule)
-    except UNUSABLE_CALENDAR:
-        due_at = schedule.next_due_at
-    if due_at:
+    if due_at := undecided(changes, schedule):
         changes.record(schedule, ScheduleSkipped, due_at=due_at, reason=reason)
 
 

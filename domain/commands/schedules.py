@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from dataclasses import replace as with_fields
 from datetime import datetime, timedelta
 
 from timekept.domain.agent import Agent
@@ -53,8 +52,11 @@ def preview(
     workspace = meter.workspace
     timetable, agent = _plan(changes, workspace_id, terms, input, replacing)
     warnings = [agent.why_not_schedulable]
-    if obstacle := meter.obstacle(agent, terms.suite):
-        warnings.append(f"{PAUSES[obstacle][0]} Unless that changes, the schedule pauses at its first time.")
+    for obstacle in dict.fromkeys((meter.obstacle(agent, terms.suite), meter.obstacle(agent, None))):
+        if obstacle:
+            warnings.append(
+                f"{PAUSES[obstacle][0]} Unless that changes, the schedule pauses at its first time."
+            )
     if not workspace.slots_left and not replacing:
         warnings.append(_no_slot(workspace_id, workspace.schedule_limit).message)
     return Preview(
@@ -103,8 +105,10 @@ def pause(changes: Changes, schedule: Schedule) -> Schedule:
 def halt(changes: Changes, schedule: Schedule, reason: PauseReason) -> None:
     """Pause for any reason. A real cause replaces maintenance, so that resuming all leaves it paused."""
     if schedule.status == "active" or schedule.pause_reason == "maintenance" != reason:
-        occurrences.skip_undecided(changes, schedule, "schedule_paused")
-        changes.record(schedule, SchedulePaused, agent=schedule.terms.agent, reason=reason)
+        if reason != "too_many_failures":  # For that it pauses itself, at the occurrence that is due.
+            occurrences.skip_undecided(changes, schedule, "schedule_paused")
+        due_at = occurrences.undecided(changes, schedule)
+        changes.record(schedule, SchedulePaused, agent=schedule.terms.agent, reason=reason, due_at=due_at)
 
 
 def resume(changes: Changes, schedule: Schedule) -> Schedule:
@@ -150,11 +154,9 @@ def resume_all(changes: Changes, schedules: Iterable[Schedule]) -> list[Schedule
 def _plan(
     changes: Changes, workspace: str, terms: Terms, input: EncryptedInput, old: Schedule | None
 ) -> tuple[Timetable, Agent]:
-    timetable = Timetable.new(terms, changes.now, spread_seed=f"{workspace}/{input.fingerprint}")
-    if old and (old.terms.calendar, old.terms.starts_at) == (terms.calendar, terms.starts_at):
-        # An edit that leaves an interval alone must not shift it.
-        timetable = with_fields(timetable, anchor_at=old.anchor_at)
-        timetable.require_a_run_after(changes.now)
+    timetable = Timetable.new(
+        terms, changes.now, f"{workspace}/{input.fingerprint}", old.timetable if old else None
+    )
     agent = named_agent(changes, workspace, terms.agent)
     if terms.suite:
         workspaces.named_suite(changes, workspace, terms.suite)
@@ -187,7 +189,7 @@ def _create(
 
 def _correct(changes: Changes, schedule: Schedule) -> None:
     """Reopen the times that a wrong clock decided, except those that it fired."""
-    fired = {moment for moment in schedule.already_fired if moment > changes.now}
+    fired = set(schedule.already_fired)  # Past ones too, since the clock may step back again.
     run_id = schedule.last_run_id
     while run_id:
         run = changes.get(Run, schedule.workspace, run_id)

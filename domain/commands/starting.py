@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
 from timekept.domain.commands import ending, following
 from timekept.domain.news import Answer, Attempts, Failure, News
@@ -15,9 +16,9 @@ MOST_ERRORS = 3
 def may_call(changes: Changes, run: Run, attempts: Attempts) -> bool:
     """The last check before a call. Settles a run that must not be sent."""
     if run.status != "declared":
+        _stop_awaiting_reply(changes, run, attempts)
         return False
-    capabilities = ending.agent_of(changes, run).capabilities
-    if not (capabilities.scheduled_start if run.schedule_id else capabilities.can_start):
+    if not _still_allowed(changes.now, run, ending.agent_of(changes, run)):
         if attempts.job_may_exist:
             _assume_started(changes, run, attempts, "no_answer")
         else:
@@ -42,6 +43,7 @@ def answered(changes: Changes, run: Run, attempts: Attempts, answer: Answer) -> 
     attempts.job_may_exist |= answer.reached_handler != "no"
     attempts.errors += answer.retry == "a_few_times"
     if run.status != "declared":
+        _stop_awaiting_reply(changes, run, attempts)
         if run.reason == "cancelled_by_manager" and run.started_at is None and not attempts.job_may_exist:
             ending.give_back(changes, run)
         return None
@@ -74,6 +76,20 @@ def accepted(changes: Changes, run: Run, attempts: Attempts, news: News) -> None
         if run.reason == "cancelled_by_manager" and not news.ending(stopped_is_final=False):
             ending.request_stop(changes, run)  # The first stop may have come before the job existed.
     following.hear(changes, run, news, "start_reply")
+
+
+def _still_allowed(now: datetime, run: Run, agent: Agent) -> bool:
+    if run.schedule_id is None:
+        return agent.capabilities.can_start
+    # Allowing it again between two attempts does not undo a withdrawal.
+    withdrawn_meanwhile = agent.withdrawn_at and run.declared_at <= agent.withdrawn_at <= now
+    return agent.capabilities.scheduled_start and not withdrawn_meanwhile
+
+
+def _stop_awaiting_reply(changes: Changes, run: Run, attempts: Attempts) -> None:
+    """No reply will come for a job that other news has shown to exist, so it may be asked about."""
+    if run.awaits_reply and run.is_open:
+        changes.record(run, RunAcknowledged, via=attempts.via)
 
 
 def _retry_at(now: datetime, run: Run, attempts: Attempts, failure: Failure) -> datetime | None:
