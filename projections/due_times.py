@@ -13,8 +13,19 @@ from timekept.projections.view import View
 VIEW = View(
     Table(
         "due_times",
-        {"stream": "text", "workspace": "text", "agent": "text", "wake_at": "time", "decided_at": "time"},
-        indexes=("(wake_at, stream) WHERE wake_at IS NOT NULL", "(workspace, agent)"),
+        {
+            "stream": "text",
+            "workspace": "text",
+            "agent": "text",
+            "wake_at": "time",
+            "decided_at": "time",
+            "unreadable": "flag",
+        },
+        indexes=(
+            "(wake_at, stream) WHERE wake_at IS NOT NULL",
+            "(workspace, agent)",
+            "(stream) WHERE unreadable = 1",
+        ),
     )
 )
 
@@ -45,8 +56,14 @@ def earliest(sql: Sql) -> float | None:
     return found
 
 
-def due(sql: Sql, until: datetime, limit: int, after: tuple[float, str] = (0, "")) -> list[tuple[float, str]]:
-    """Wake times and streams, in due order. A workspace's schedules for one instant come together."""
+def due(sql: Sql, now: datetime, limit: int) -> list[str]:
+    """Streams in due order. A workspace's schedules for one instant come together."""
+    query = "SELECT stream FROM due_times WHERE wake_at <= ? ORDER BY wake_at, stream LIMIT ?"
+    return [stream for (stream,) in sql.all(query, (now.timestamp(), limit), width=1)]
+
+
+def upcoming(sql: Sql, after: tuple[float, str], until: datetime, limit: int) -> list[tuple[float, str]]:
+    """Wake times and streams, in the same order."""
     return sql.all(
         "SELECT wake_at, stream FROM due_times WHERE (wake_at, stream) > (?, ?) AND wake_at <= ? "
         "ORDER BY wake_at, stream LIMIT ?",
@@ -64,3 +81,10 @@ def decided_after(sql: Sql, moment: datetime) -> tuple[int, float | None]:
     query = "SELECT count(*), max(decided_at) FROM due_times WHERE decided_at > ?"
     count, latest = sql.all(query, (moment.timestamp(),))[0]
     return count, latest
+
+
+def found_unreadable(sql: Sql, limit: int) -> list[str]:
+    """Schedules that the clock could not load when they were due. They may have been mended since."""
+    return [
+        stream for (stream,) in sql.all("SELECT stream FROM due_times WHERE unreadable = 1 LIMIT ?", (limit,))
+    ]

@@ -22,10 +22,20 @@ class Sql(Protocol):
     def execute(self, statement: str, params: Sequence[Any] = ()) -> int:
         """Returns the number of rows changed."""
 
-    def all(self, statement: str, params: Sequence[Any] = ()) -> list[Row]: ...
+    def all(self, statement: str, params: Sequence[Any] = (), *, width: int = 0) -> list[Row]:
+        """Given its `width` in columns, a result with no bytes may be fetched in one piece.
+
+        Other threads then cannot hold it up row by row, but its times are good to 10 µs only.
+        """
 
     def batch(
-        self, columns: Columns, rows: Sequence[Row], statement: str, params: Sequence[Any] = ()
+        self,
+        columns: Columns,
+        rows: Sequence[Row],
+        statement: str,
+        params: Sequence[Any] = (),
+        *,
+        width: int = 0,
     ) -> list[Row]:
         """Run a statement that reads the given rows as the table `batch`."""
 

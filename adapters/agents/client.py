@@ -24,6 +24,7 @@ class AgentClient:
         self._vault = vault
         self._clock = clock
         self._timeouts: dict[str, asyncio.Future[Examination]] = {}
+        self._stopping: set[str] = set()
 
     async def start(self, target: Target, run: Run, input: bytes, scenarios: Sequence[str]) -> Answer:
         """Waits for the handler for as long as the run may last."""
@@ -42,33 +43,38 @@ class AgentClient:
 
     async def examine(self, target: Target, run: Run) -> Examination:
         """Ask about a job, and stop it if that is owed or its time is up."""
+        if run.stop_owed:
+            stopped = await self._invoke(target, run, "job.stop", QUESTION_SECONDS)
+            return Examination(await self._sync(target, run) if run.report_owed else None, stopped)
         if not run.is_open or self._clock() < run.deadline_at:
-            return await self._examine(target, run, past_deadline=False)
+            return Examination(await self._sync(target, run), before_the_end=run.is_open)
         # The clock and the follower often reach a deadline together. They share one stop.
         if run.stream not in self._timeouts:
-            shared = self._timeouts[run.stream] = asyncio.ensure_future(
-                self._examine(target, run, past_deadline=True)
-            )
+            shared = self._timeouts[run.stream] = asyncio.ensure_future(self._time_out(target, run))
             later = asyncio.get_running_loop().call_later
             shared.add_done_callback(lambda _: later(_SHARE_SECONDS, self._timeouts.pop, run.stream))
         return await asyncio.shield(self._timeouts[run.stream])
 
-    async def _examine(self, target: Target, run: Run, *, past_deadline: bool) -> Examination:
-        can_stop = target.agent.capabilities.can_stop
-        if run.stop_owed:
-            stopped = await self._invoke(target, run, "job.stop", QUESTION_SECONDS)
-            return Examination(await self._sync(target, run) if run.report_owed else None, stopped)
+    def is_stopping(self, run: Run) -> bool:
+        """Whether the agent has just reported the job as still going, and is being told to stop it."""
+        return run.stream in self._stopping
+
+    async def _time_out(self, target: Target, run: Run) -> Examination:
         synced = await self._sync(target, run)
+        found = Examination(synced, past_deadline=True, before_the_end=True)
         ended = isinstance(synced, News) and synced.ending(stopped_is_final=run.seen_running)
-        if ended or run.overdue or not (past_deadline and can_stop):
-            return Examination(synced, past_deadline=past_deadline)
-        stopped = await self._invoke(target, run, "job.stop", QUESTION_SECONDS)
-        worth_asking_again = isinstance(stopped, News) and (
-            run.suite or not stopped.ending(stopped_is_final=True)
-        )
-        return Examination(
-            synced, stopped, await self._sync(target, run) if worth_asking_again else None, True
-        )
+        if ended or run.overdue or not target.agent.capabilities.can_stop:
+            return found
+        if isinstance(synced, News):
+            self._stopping.add(run.stream)
+        try:
+            stopped = await self._invoke(target, run, "job.stop", QUESTION_SECONDS)
+            ask_again = isinstance(stopped, News) and (run.suite or not stopped.ending(stopped_is_final=True))
+            return found._replace(
+                stopped=stopped, synced_again=await self._sync(target, run) if ask_again else None
+            )
+        finally:
+            self._stopping.discard(run.stream)
 
     async def _sync(self, target: Target, run: Run) -> Answer | None:
         action = target.agent.capabilities.sync_action

@@ -61,7 +61,7 @@ class ClockLoop:
 
     def _decide_batch(self, limit: int, transaction: Transaction) -> tuple[int, Asks]:
         transaction.flush()
-        streams = [stream for _, stream in due_times.due(transaction.sql, transaction.now, limit)]
+        streams = due_times.due(transaction.sql, transaction.now, limit)
         return len(streams), self._decide(transaction, streams, ())
 
     def _decide(self, transaction: Transaction, streams: Sequence[str], asked: Collection[str]) -> Asks:
@@ -120,7 +120,7 @@ def _correct_hint(transaction: Transaction, stream: str, awaits_answer: bool) ->
     """Put off a schedule that was due by its hint but is still undecided, so that the clock moves on."""
     schedule, now = transaction.peek(Schedule, stream), transaction.now
     if schedule is None:  # Its own events are unreadable, so it cannot even be paused.
-        transaction.due_times.update(stream, wake_at=now.timestamp() + _SET_ASIDE_SECONDS)
+        transaction.due_times.update(stream, wake_at=now.timestamp() + _SET_ASIDE_SECONDS, unreadable=1)
     elif awaits_answer:
         transaction.due_times.update(stream, wake_at=(now + LONGEST_QUESTION).timestamp() + 1)
     elif schedule.next_due_at is None:

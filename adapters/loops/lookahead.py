@@ -30,7 +30,7 @@ class Lookahead:
         if self._loaded >= _MOST_FOR_ONE_INSTANT:
             return IDLE
         soon = await self._store.database.read(
-            lambda sql: due_times.due(sql, now + _AHEAD, _BATCH, self._reached)
+            lambda sql: due_times.upcoming(sql, self._reached, now + _AHEAD, _BATCH)
         )
         if soon:
             await self._store.run(

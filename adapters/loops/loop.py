@@ -12,7 +12,7 @@ Step = Callable[[], Awaitable[float]]  # Returns how long there is nothing to do
 IDLE = 1.0
 STALLED_AFTER_SECONDS = 15
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 1.0
-_RUSH_LINGERS, _LONGEST_RUSH = 0.1, 30.0
+_RUSH_LINGERS, _LONGEST_RUSH = 0.3, 30.0
 
 log = structlog.get_logger()
 
@@ -92,7 +92,7 @@ class Loop:
     async def _give_way(self) -> None:
         while self._rush and self._rush.is_on:
             self._passed_at = monotonic()
-            await asyncio.sleep(_RUSH_LINGERS)
+            await asyncio.sleep(_RUSH_LINGERS / 3)
 
     def _report(self, error: Exception) -> None:
         if isinstance(error, BrokerAway):

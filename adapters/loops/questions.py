@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from functools import partial
 
 import structlog
@@ -56,13 +55,15 @@ class Questions:
     async def _ask(self, question: Question, target: Target | None) -> None:
         run, now = question.run, self._store.clock()
         patience = question.patience(now)
-        # An agent that stays silent for the whole wait does not report the job running.
-        silent = run.status == "running" and now >= run.deadline_at and patience == LONGEST_QUESTION
-        found = Examination(past_deadline=True) if silent else None
+        found = None
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience.total_seconds()):
-                    found = await self._examine(run, target)
+            async with asyncio.timeout(patience.total_seconds()):
+                found = await self._examine(run, target)
+        except TimeoutError:
+            # An agent that stays silent for the whole wait does not report the job running.
+            silent = patience == LONGEST_QUESTION and not self._client.is_stopping(run)
+            if silent and run.status == "running" and now >= run.deadline_at:
+                found = Examination(past_deadline=True)
         except Exception:
             log.exception("could not ask about the previous run", run_id=run.id)
         self._answered.append((question, found))

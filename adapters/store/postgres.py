@@ -68,12 +68,18 @@ class _Sql:
         self._cursor.execute(statement.replace("?", "%s"), params or None)
         return self._cursor.rowcount
 
-    def all(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
+    def all(self, statement: str, params: Sequence[Any] = (), *, width: int = 0) -> list[Row]:
         self.execute(statement, params)
         return self._cursor.fetchall() if self._cursor.description else []
 
     def batch(
-        self, columns: Columns, rows: Sequence[Row], statement: str, params: Sequence[Any] = ()
+        self,
+        columns: Columns,
+        rows: Sequence[Row],
+        statement: str,
+        params: Sequence[Any] = (),
+        *,
+        width: int = 0,
     ) -> list[Row]:
         # Rows travel as one JSON value, which costs this process far less than a parameter or an array each.
         if not rows:

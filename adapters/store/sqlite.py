@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import orjson
 from eventsourcing.persistence import PersistenceError
 from eventsourcing.sqlite import (
     SQLiteApplicationRecorder,
@@ -38,11 +39,17 @@ class _Sql:
     def execute(self, statement: str, params: Sequence[Any] = ()) -> int:
         return self._cursor.execute(statement, params).rowcount
 
-    def all(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
-        return self._cursor.execute(statement, params).fetchall()
+    def all(self, statement: str, params: Sequence[Any] = (), *, width: int = 0) -> list[Row]:
+        return self._fetch("", statement, params, width)
 
     def batch(
-        self, columns: Columns, rows: Sequence[Row], statement: str, params: Sequence[Any] = ()
+        self,
+        columns: Columns,
+        rows: Sequence[Row],
+        statement: str,
+        params: Sequence[Any] = (),
+        *,
+        width: int = 0,
     ) -> list[Row]:
         # One statement for many rows: `executemany` gives up the GIL at each row, and must queue for it again.
         found: list[Row] = []
@@ -50,11 +57,21 @@ class _Sql:
         for start in range(0, len(rows), size):
             part = rows[start : start + size]
             table = f"WITH batch ({', '.join(columns)}) AS (VALUES {','.join([blanks] * len(part))})"
-            found += self.all(f"{table} {statement}", [*chain.from_iterable(part), *params])
+            found += self._fetch(table, statement, [*chain.from_iterable(part), *params], width)
         return found
 
     def lock(self, name: str) -> None:
         """A write already has the whole file to itself."""
+
+    def _fetch(self, tables: str, statement: str, params: Sequence[Any], width: int) -> list[Row]:
+        if not width:
+            return self._cursor.execute(f"{tables} {statement}", params).fetchall()
+        names = ", ".join(f"c{number}" for number in range(width))
+        packed = (
+            f"WITH found ({names}) AS ({statement}) SELECT json_group_array(json_array({names})) FROM found"
+        )
+        text = self._cursor.execute(f"{tables} SELECT ({packed})", params).fetchall()[0][0]
+        return list(map(tuple, orjson.loads(text)))
 
 
 class _Pool(SQLiteConnectionPool):

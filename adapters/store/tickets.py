@@ -14,6 +14,7 @@ from timekept.projections.tables import Rows, Sql, one
 # "poll" is a routine look. "close" is a timeout, a stop or a last sync, which a burst does not hold up.
 Phase = Literal["start", "poll", "close"]
 _COLUMNS = ", ".join(f"t.{name}" for name in TICKETS.columns)
+_WIDTH = len(TICKETS.columns)
 # Nothing is planned this far ahead, so such a time was written by a clock that ran ahead.
 _FAR_AHEAD_SECONDS = 600
 
@@ -44,19 +45,19 @@ def issue(rows: Rows, run: Run, phase: Phase, next_at: float) -> None:
 
 def named(sql: Sql, streams: Sequence[str]) -> list[Ticket]:
     query = f"SELECT {_COLUMNS} FROM batch CROSS JOIN tickets t WHERE t.stream = batch.stream"
-    return list(map(Ticket._make, sql.batch({"stream": "text"}, [(stream,) for stream in streams], query)))
+    rows = sql.batch({"stream": "text"}, [(stream,) for stream in streams], query, width=_WIDTH)
+    return list(map(Ticket._make, rows))
 
 
 def held_by(sql: Sql, node: str, streams: Sequence[str]) -> set[str]:
     query = "SELECT t.stream FROM batch CROSS JOIN tickets t WHERE t.stream = batch.stream AND t.holder = ?"
-    return {
-        stream for (stream,) in sql.batch({"stream": "text"}, [(each,) for each in streams], query, (node,))
-    }
+    rows = sql.batch({"stream": "text"}, [(stream,) for stream in streams], query, (node,), width=1)
+    return {stream for (stream,) in rows}
 
 
 def due(sql: Sql, phase: Phase, now: float, limit: int) -> list[Ticket]:
     query = f"SELECT {_COLUMNS} FROM tickets t WHERE phase = ? AND next_at {{}} ? ORDER BY next_at LIMIT ?"
-    rows = sql.all(query.format("<="), (phase, now, limit))
+    rows = sql.all(query.format("<="), (phase, now, limit), width=_WIDTH)
     if len(rows) < limit:
         rows += sql.all(query.format(">"), (phase, now + _FAR_AHEAD_SECONDS, limit - len(rows)))
     return list(map(Ticket._make, rows))
@@ -95,3 +96,8 @@ def expire_leases(sql: Sql, now: float) -> None:
 
 def count(sql: Sql, phase: Phase) -> int:
     return int(one(sql, "SELECT count(*) FROM tickets WHERE phase = ?", (phase,)))
+
+
+def set_aside(sql: Sql, limit: int) -> list[str]:
+    query = "SELECT stream FROM tickets WHERE problem = 'cannot_process' LIMIT ?"
+    return [stream for (stream,) in sql.all(query, (limit,))]
