@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from timekept.adapters.cli import files
-from timekept.adapters.cli.client import Client, Failure, Refused, connect
+from timekept.adapters.cli.client import LARGEST_PAGE, Client, Failure, Refused, connect
 from timekept.adapters.cli.lookup import LIVE
 from timekept.adapters.cli.options import Data, Json, Workspace, connected
 from timekept.adapters.cli.output import counted, note, print_json, say, utc
@@ -37,10 +37,10 @@ def apply(
         wanted = ScheduleFile(files.read(file))
     except Mistake as mistake:
         raise Failure(f"{file}, line {mistake.line}: {mistake}") from None
-    if workspace and wanted.workspace not in (None, workspace):
+    if workspace is not None and wanted.workspace not in (None, workspace):
         cause = f"the file is for workspace {wanted.workspace}, but --workspace says {workspace}"
         raise Failure(f"{file}, line {wanted.line('workspace')}: {cause}")
-    client = connect(data, workspace or wanted.workspace)
+    client = connect(data, wanted.workspace if workspace is None else workspace)
     try:
         applied = client.post(
             "W/schedules/apply", {"schedules": wanted.schedules, "prune": prune, "dry_run": dry_run}
@@ -61,7 +61,7 @@ def export(
     client: Client,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
 ) -> None:
-    """Write the active and paused schedules as a file for `timekept apply`."""
+    """Write the live schedules as a file for `timekept apply`."""
     from timekept.adapters.cli.schedule_file import dump
 
     # One list of all: between a list of the active and one of the paused, a schedule could change sides.
@@ -75,6 +75,10 @@ def export(
                 "Rename them with `timekept schedule replace ID --name NAME`."
             )
     content = dump(client.workspace, sorted(live, key=lambda each: each["name"] or each["id"])).encode()
+    if len(live) > LARGEST_PAGE:
+        note(
+            f"Warning: one apply takes {LARGEST_PAGE:,} schedules. Split the file, and apply it without --prune."
+        )
     if out:
         out.write_bytes(content)
         note(f"Wrote {counted(len(live), 'schedule')} to {out}.")

@@ -16,6 +16,7 @@ from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT, DataFold
 LARGEST_PAGE = 1000
 _TIMEOUT_SECONDS = 60
 _CHUNK = 1 << 16
+_IN_DOUBT = "A change may have been saved even so: look before you repeat it."
 
 
 class Failure(Exception):
@@ -66,7 +67,7 @@ class Client:
     def call(
         self, method: str, path: str, body: object = None, query: Mapping[str, object] | None = None
     ) -> Any:
-        with self._reply(method, path, body, query) as reply, self._reaching():
+        with self._reply(method, path, body, query) as reply, self._reaching(method):
             content = reply.read()
         try:
             return json.loads(content) if content else None
@@ -115,7 +116,7 @@ class Client:
         if body is not None:
             request.data = json.dumps(body, separators=(",", ":")).encode()
             request.add_header("Content-Type", "application/json")
-        with self._reaching():
+        with self._reaching(method):
             reply: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
             if reply.status < 300:
                 return reply
@@ -131,25 +132,30 @@ class Client:
             )
         try:
             problem = json.loads(reply.read(_CHUNK))
+            if problem["code"] == "unavailable":  # Its own advice is for callers who send an Idempotency-Key.
+                problem["detail"] = f"The service's store cannot serve this now. {_IN_DOUBT}"
             return Refused(reply.status, problem["code"], problem["detail"], problem.get("errors") or [])
         except (ValueError, LookupError, TypeError):
             kind = Unreachable if reply.status >= 500 else Failure
             return kind(f"{self.url} answered {reply.status}, and not as Timekept does. Check TIMEKEPT_URL.")
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reaching(self, method: str = "GET") -> Iterator[None]:
         try:
             yield
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             if isinstance(cause, ConnectionRefusedError):
                 raise Unreachable(f"Nothing answers at {self.url}. Is `timekept serve` running?") from None
-            raise Unreachable(f"No complete answer from {self.url}: {cause}") from None
+            doubt = "" if method == "GET" else f" {_IN_DOUBT}"
+            raise Unreachable(f"No complete answer from {self.url}: {cause}.{doubt}") from None
 
 
 def connect(data: Path | None = None, workspace: str | None = None) -> Client:
     """The service of `data` if given, else of TIMEKEPT_URL, else of the usual data folder."""
     url, key = _variable("URL"), _variable("KEY")
+    if workspace == "":  # As from an unset shell variable. Some other workspace must not stand in.
+        raise Failure("The workspace's id is empty.")
     workspace = workspace or _variable("WORKSPACE")
     folder = DataFolder(data or Path(_variable("DATA") or DEFAULT_FOLDER))
     if url and key and not data:

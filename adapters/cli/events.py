@@ -89,4 +89,4 @@ def _line(event: dict[str, Any]) -> str:
     facts = event.get("data", {})
     outcome = "  ".join(str(facts[name]) for name in ("status", "reason") if facts.get(name))
     kind = event["type"].removeprefix(_PREFIX)
-    return f"{when(event['time'])}  {kind:<20}  {event.get('subject', event['id'])}  {outcome}".rstrip()
+    return f"{when(event['time'])}  {kind:<22}  {event.get('subject', event['id'])}  {outcome}".rstrip()

@@ -1,6 +1,6 @@
 """The `timekept` command. Its modules import the service's libraries only in commands that need them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -50,8 +50,20 @@ for module in (demo, audit, upkeep):
     module.register(app)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"timekept {version('timekept')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _root() -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
     """Timekept: an event-sourced scheduler for AI agents.
 
     Client commands use the service at TIMEKEPT_URL with TIMEKEPT_KEY. Beside a local service's data folder

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -81,17 +82,18 @@ def done(result: object, as_json: bool, sentence: str) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """No cell is cut or wrapped, so ids can be copied: columns that do not fit go on a second line."""
-    from rich.cells import cell_len
-
-    lines = [[each.upper() for each in headings], *([safe(cell) for cell in row] for row in rows)]
-    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*lines, strict=True)]
-    bands = _bands(widths, shutil.get_terminal_size((sys.maxsize, 0)).columns)
-    for number, line in enumerate(lines):
+    """No word is cut, so ids can be copied: columns that do not fit go on a second line."""
+    room = shutil.get_terminal_size((sys.maxsize, 0)).columns
+    columns = [[heading.upper(), *map(safe, cells)] for heading, *cells in zip(headings, *rows, strict=True)]
+    if len(_bands(columns, room)) > 1:
+        columns = [column for column in columns if set(column[1:]) != {"-"}]
+    bands = _bands(columns, room)
+    for row in range(len(columns[0])):
         for band in bands:
-            cells = [line[at] + " " * (widths[at] - cell_len(line[at])) for at in band]
-            text = (_GAP if band[0] else "") + _GAP.join(cells)
-            typer.secho(text.rstrip(), bold=True if number == 0 else None)
+            *before, (last, _) = band
+            start = "" if band is bands[0] else _GAP
+            start += "".join(_padded(column[row], width) + _GAP for column, width in before)
+            typer.secho(_wrapped(start, last[row], room), bold=True if row == 0 else None)
 
 
 def table_of(items: Iterable[Any], columns: Columns) -> None:
@@ -127,14 +129,35 @@ def progress() -> "Progress":
     )
 
 
-def _bands(widths: Sequence[int], room: int) -> list[list[int]]:
-    """The columns of each line of a row."""
-    bands: list[list[int]] = [[0]]
-    used = widths[0]
-    for column, width in enumerate(widths[1:], 1):
+def _bands(columns: Sequence[list[str]], room: int) -> list[list[tuple[list[str], int]]]:
+    """For each line of a row, its columns and their widths."""
+    bands: list[list[tuple[list[str], int]]] = [[]]
+    used = -len(_GAP)
+    for column in columns:
+        width = min(max(map(_width, column)), _WIDEST_COLUMN)
         used += len(_GAP) + width
-        if used > room:
+        if used > room and bands[-1]:
             bands.append([])
             used = len(_GAP) + width
-        bands[-1].append(column)
+        bands[-1].append((column, width))
     return bands
+
+
+def _wrapped(start: str, cell: str, room: int) -> str:
+    indent = _width(start)
+    if indent + len(cell) <= room or indent >= room:
+        return start + cell
+    lines = textwrap.wrap(cell, room - indent, break_long_words=False, break_on_hyphens=False)
+    return start + f"\n{' ' * indent}".join(lines)
+
+
+def _padded(cell: str, width: int) -> str:
+    return cell + " " * (width - _width(cell))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

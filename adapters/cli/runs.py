@@ -144,7 +144,7 @@ def _describe(run: dict[str, Any]) -> dict[str, object]:
         "Id": run["id"],
         "Agent": run["agent"],
         "Status": _status(run),
-        "Why": run["message"],
+        "Why": run["message"] if run["status"] != "completed" else None,
         "Agent said": run.get("agent_message"),
         "Attempts": run.get("attempts") or None,
         "Started by": f"{run['started_by']} {run['started_by_id']}",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
+from unicodedata import normalize
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -17,7 +18,8 @@ _DEFAULTS: dict[str, object] = {"on_failure": "continue", "max_failures": 1, "in
 
 def _text(text: str) -> str:
     """Text with no quotes around it. Within quotes it is taken as it stands."""
-    text = text.strip()
+    # Or a name that only looks the same would make a second schedule.
+    text = normalize("NFC", text).replace("\xa0", " ").strip()
     if text.startswith(tuple("“„‘«")) and text.endswith(tuple("”“’»")):
         raise ValueError(f'{text} has typographic quotes, which YAML takes as text; use plain ones (")')
     return text

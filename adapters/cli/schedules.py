@@ -72,7 +72,10 @@ _CLEARED: Body = {
 @job_options
 @schedule_options
 def create(terms: Body, job: Body, client: Client, agent: Agent, as_json: Json = False) -> None:
-    """Schedule an agent's job: timekept schedule create reporter --daily 6"""
+    """Schedule an agent's job.
+
+    For example: timekept schedule create reporter --daily 6
+    """
     resource(client.post("W/schedules", whole({"agent": agent, **terms, **job})), as_json, _describe)
 
 

@@ -7,10 +7,12 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from yaml.reader import ReaderError
 
 _DEEPEST = 70  # An input's 64 levels, and those around it.
+_TOO_DEEP = "nested deeper than the limit of 64 levels"
 _MOST_VALUES = 500_000  # No request has room for more.
+_ODD_SPACE = re.compile(r"(^[ -]*|:)[\xa0\u2000-\u200b\u202f\u3000]")
 _HINTS = (
     (r"^ *\t", "indent with spaces, not tabs"),
-    (r"^ *[\xa0\u2000-\u200b\u3000]", "the line is indented with a space that is not a plain one"),
+    (r"^ *```", "take away the ``` lines of Markdown"),
     (r"[:-]\s+[*@`%]", "put quotes around a value that starts with *, @, ` or %"),
     (r":\s+[^\s\"'{\[].*:(\s|$)", "put quotes around a value that holds a colon"),
     (r"^(<{7}|={7}|>{7})", "the file holds a merge conflict"),
@@ -99,7 +101,7 @@ def _check_events(content: bytes) -> None:
             size += anchored[event.anchor][0]
             heights[-1] = max(heights[-1], anchored[event.anchor][1])
         if len(parents) + heights[-1] > _DEEPEST:
-            raise Mistake(line, "nested deeper than the limit of 64 levels")
+            raise Mistake(line, _TOO_DEEP)
         if size > _MOST_VALUES:
             raise Mistake(line, "with its aliases written out, the file is over a request's limit of 1 MiB")
 
@@ -107,8 +109,14 @@ def _check_events(content: bytes) -> None:
 def _syntax_mistake(content: bytes, error: yaml.MarkedYAMLError) -> Mistake:
     at = error.problem_mark.line if error.problem_mark else 0
     cause = str(error.problem)
+    if "nesting depth" in cause:
+        return Mistake(at + 1, _TOO_DEEP)
     if error.context and error.context_mark and error.context_mark.line != at:
         cause += f", {error.context} that begins on line {error.context_mark.line + 1}"
-    text = b"".join(content.splitlines()[at : at + 1])[:1000].decode(errors="replace")
-    hint = next((hint for pattern, hint in _HINTS if re.search(pattern, text)), None)
+    lines = [line[:1000].decode(errors="replace") for line in [*content.splitlines(), b""][: at + 1][-2:]]
+    # YAML takes an odd space for text, and stumbles only on the next line.
+    for number, line in enumerate(lines, at + 2 - len(lines)):
+        if _ODD_SPACE.search(line):
+            return Mistake(number, "not YAML: the line holds a no-break or wide space; type a plain one")
+    hint = next((hint for pattern, hint in _HINTS if re.search(pattern, lines[-1])), None)
     return Mistake(at + 1, f"not YAML: {hint or cause}")

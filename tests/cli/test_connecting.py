@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -112,6 +113,19 @@ def test_the_workspace_is_the_option_then_the_variable_then_the_keys_own_then_de
     assert cli.but(WORKSPACE=None).json("workspace show")["id"] == "default"
 
 
+def test_an_empty_workspace_option_does_not_fall_back_to_another(cli):
+    assert "empty" in cli.error("schedule pause --all -w ''")
+
+
+def test_a_command_whose_reply_is_lost_says_that_it_may_have_been_saved(stranger):
+    stranger.reply = (201, {"Content-Length": 100}, b"half")
+    assert "may have been saved" in Terminal(URL=stranger.url, WORKSPACE="w").error("run start reporter")
+
+
+def test_the_version_needs_no_service():
+    assert Terminal()("--version") == f"timekept {version('timekept')}\n"
+
+
 @pytest.mark.parametrize("id", ["", "..", "a/cancel", "a?b", "a b", "é"])
 def test_an_id_cannot_change_the_route(cli, id):
     assert cli.error("run show", id).count("\n") == 1
@@ -124,14 +138,7 @@ def test_client_commands_import_none_of_the_services_libraries(node, arguments):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    slow = {
-        "pydantic",
-        "fastapi",
-        "aiohttp",
-        "eventsourcing",
-        "cryptography",
-        "nats",
-        "rich.console",
-        "asyncio",
-    }
-    assert not imported & slow
+    slow = "fastapi aiohttp asyncio eventsourcing cryptography nats rich.console timekept.domain pydantic_settings"
+    assert imported & set(slow.split()) == set()
+    # Typer itself converts a command's options with pydantic.
+    assert "pydantic" not in imported or arguments != ["--help"]

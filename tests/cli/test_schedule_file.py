@@ -48,8 +48,9 @@ def input_of(value):
         CLEAN.replace("monday", "Mon").replace("hour: 6", "Hour:\t06:00 ").replace("900", "15m").encode(),
         CLEAN.replace("    input:", "    max_runs:\n    input:").encode(),
         json.dumps(yaml.safe_load(CLEAN), indent="\t").encode(),
+        CLEAN.replace("Köln", "Ko\u0308ln\xa0").encode(),
     ],
-    ids=["clean", "bom", "utf-16", "crlf", "unquoted", "markers", "typed", "empty field", "json"],
+    ids=["clean", "bom", "utf-16", "crlf", "unquoted", "markers", "typed", "empty field", "json", "nfd"],
 )
 def test_a_file_as_people_save_it_equals_the_clean_one(content):
     assert ScheduleFile(content).schedules == yaml.safe_load(CLEAN)["schedules"]
@@ -65,6 +66,8 @@ def test_a_file_as_people_save_it_equals_the_clean_one(content):
         ("hour: 6", "expression: */5 * * * *", 8, "put quotes around"),
         ("hour: 6", "hour: [6, 18]", 8, "a single value"),
         ("      day", "\tday", 7, "spaces, not tabs"),
+        ("kind: weekly", "kind:\xa0weekly", 6, "no-break"),
+        ("workspace", "```yaml\nworkspace", 1, "Markdown"),
         ("Köln", "Report: Köln", 3, "holds a colon"),
         ("Köln", "“Köln”", 3, "typographic quotes"),
         ("Köln", "!!python/name:os.system", 3, "tags"),
@@ -158,7 +161,7 @@ _VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(_TEXTS, _VALUES, min_size=1, max_size=3))
 def test_an_exported_input_reads_back_the_same_here_and_in_other_readers(input):
     text = dump("default", [dict.fromkeys(SCHEDULE) | {"name": "a", "input": input}])

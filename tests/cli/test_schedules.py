@@ -165,7 +165,10 @@ def test_a_list_says_how_to_get_more(cli):
 
 
 def test_tables_fit_80_columns_with_whole_ids(cli):
-    id = cli.json("schedule create reporter --weekly wed 6 --name weekly-regression-suite")["id"]
+    id = cli.json(
+        "schedule create reporter --weekly wed 6 --name weekly-regression-suite "
+        "--max-runs 9 --spread 1h --exclude-holidays DE"
+    )["id"]
     run_id = cli.json("schedule run --wait", id)["id"]
     for command, whole in [("schedule list", id), ("run list", run_id), ("agent show reporter", id)]:
         shown = cli(command)
