@@ -98,7 +98,6 @@ if __name__ == "__main__":
             workspace_id=os.environ["SUPERVAIZE_WORKSPACE_ID"],
             api_key=os.environ["SUPERVAIZE_API_KEY"],
         ),
-        host=os.environ.get("SUPERVAIZER_HOST", "127.0.0.1"),
     )
     for action, handler in handlers.items():
         server.register_v2_action(action, handler, agent_slug=SLUG)

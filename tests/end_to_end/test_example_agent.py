@@ -10,7 +10,7 @@ from tests.support.node import Node
 def workspace():
     with Node() as node:
         workspace = Workspace(node)
-        with ExampleAgent(workspace.agent_environment):
+        with ExampleAgent(workspace):
             yield workspace
 
 

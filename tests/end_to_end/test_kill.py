@@ -14,7 +14,7 @@ def fired(workspace):
 def test_a_kill_between_the_commit_and_the_call_gives_one_job(node_that_cannot_call):
     node = node_that_cannot_call
     workspace = Workspace(node)
-    with ExampleAgent(workspace.agent_environment) as agent:
+    with ExampleAgent(workspace) as agent:
         run = workspace.first_run(workspace.schedule(input={"seconds": 0}))
         node.kill()
         assert agent.jobs_begun() == []
@@ -30,8 +30,8 @@ def test_a_kill_between_the_commit_and_the_call_gives_one_job(node_that_cannot_c
 
 def test_a_kill_between_the_call_and_its_record_gives_one_job(node):
     workspace = Workspace(node)
-    with closing(ExampleAgent(workspace.agent_environment)) as agent, ReplyHolder(agent.url) as proxy:
-        agent.environment = {**agent.environment, "SUPERVAIZER_PUBLIC_URL": proxy.url}
+    with closing(ExampleAgent(workspace)) as agent, ReplyHolder(agent.url) as proxy:
+        agent.environment["SUPERVAIZER_PUBLIC_URL"] = proxy.url
         agent.start()
         run = workspace.first_run(workspace.schedule(input={"seconds": 0}))
         wait_until(lambda: proxy.answered_starts and agent.jobs_begun(), PATIENCE, "the job")

@@ -23,7 +23,7 @@ def workspace(node):
 
 @pytest.fixture(scope="module")
 def agent(workspace):
-    with SdkAgent(workspace.agent_environment) as agent:
+    with SdkAgent(workspace.agent_environment()) as agent:
         yield agent
 
 
@@ -106,7 +106,7 @@ def test_the_sdk_accepts_a_suite_run_and_the_agents_key_reports_on_it(workspace,
     }
     assert [call["mission"] for call in calls_for(agent, run)] == [{"id": "nightly", "metadata": metadata}]
 
-    as_agent = {"Authorization": f"Bearer {workspace.agent_environment['SUPERVAIZE_API_KEY']}"}
+    as_agent = {"Authorization": f"Bearer {agent.environment['SUPERVAIZE_API_KEY']}"}
     results = {"verdicts": [{"scenario": "refund", "verdict": "pass"}], "status": "completed"}
     workspace.post(f"runs/{run}/results", results, headers=as_agent)
     assert workspace.get(f"runs/{run}/report")["missing"] == ["greeting"]
@@ -114,7 +114,7 @@ def test_the_sdk_accepts_a_suite_run_and_the_agents_key_reports_on_it(workspace,
 
 def test_the_sdks_events_end_the_runs_of_an_agent_that_cannot_be_asked(node):
     workspace = Workspace(node)
-    with SdkAgent(workspace.agent_environment, actions=("job.start",), send_events=True) as agent:
+    with SdkAgent(workspace.agent_environment(), actions=("job.start",), send_events=True) as agent:
         schedules = {status: workspace.schedule() for status in ("completed", "failed", "cancelled")}
         for status, schedule in schedules.items():
             run = workspace.first_run(schedule)
@@ -126,7 +126,7 @@ def test_the_sdks_events_end_the_runs_of_an_agent_that_cannot_be_asked(node):
 
 def test_a_run_that_fired_while_the_agent_was_down_starts_with_its_new_api_key(node):
     workspace = Workspace(node)
-    with SdkAgent(workspace.agent_environment, job_seconds=0, send_events=True) as agent:
+    with SdkAgent(workspace.agent_environment(), job_seconds=0, send_events=True) as agent:
         # This job's event comes while its start call is still open.
         earlier = workspace.first_run(workspace.schedule())
         assert workspace.ended(earlier)["status"] == "completed"
@@ -145,7 +145,7 @@ def test_a_run_that_fired_while_the_agent_was_down_starts_with_its_new_api_key(n
 
 def test_withdrawing_the_capability_pauses_schedules_until_it_is_back_and_a_manager_resumes(node):
     workspace = Workspace(node)
-    with SdkAgent(workspace.agent_environment, job_seconds=0) as agent:
+    with SdkAgent(workspace.agent_environment(), job_seconds=0) as agent:
         schedule = workspace.schedule(max_runs=None)
         path = f"schedules/{schedule}"
         assert workspace.ended(workspace.first_run(schedule))["status"] == "completed"
@@ -171,7 +171,7 @@ def test_withdrawing_the_capability_pauses_schedules_until_it_is_back_and_a_mana
 
 def test_an_agent_that_leaves_scheduled_start_out_cannot_be_scheduled(node):
     workspace = Workspace(node)
-    with SdkAgent(workspace.agent_environment, scheduled_start=None):
+    with SdkAgent(workspace.agent_environment(), scheduled_start=None):
         refusal = workspace.request(
             "POST", "schedules", {"agent": "reporter", "calendar": {"kind": "daily", "hour": 6}}
         )

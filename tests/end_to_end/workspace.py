@@ -1,12 +1,16 @@
 """A workspace on a real node, as its manager and its agent's owner use it."""
 
+import shlex
+import subprocess
 from pathlib import Path
 from uuid import uuid4
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.node import TIMEKEPT, clean_environment
 from tests.support.processes import LOOPBACK, Server, wait_until
-from tests.support.sdk import SDK_PYTHON, studio_environment
+from tests.support.sdk import SDK_PYTHON
+from tests.support.world import ADMIN_KEY
 
 PATIENCE = 60
 OPEN = ("declared", "running")
@@ -16,9 +20,13 @@ class Workspace:
     def __init__(self, node):
         self.node, self.id = node, f"team-{uuid4().hex[:8]}"
         self.post("/v1/workspaces", {"id": self.id, "metered": False, "schedule_limit": 50})
-        self.agent_environment = studio_environment(
-            node.url, self.id, self.post("keys", {"role": "agent"})["key"]
-        )
+
+    def agent_environment(self, *options):
+        """The variables that `timekept agent env` prints."""
+        environment = clean_environment(TIMEKEPT_URL=self.node.url, TIMEKEPT_KEY=ADMIN_KEY)
+        command = [TIMEKEPT, "agent", "env", "--workspace", self.id, *options]
+        printed = subprocess.check_output(command, env=environment, text=True)
+        return dict(word.split("=", 1) for word in shlex.split(printed) if word != "export")
 
     def request(self, method, path, json=None, **options):
         """A path without a leading slash is inside the workspace."""
@@ -68,16 +76,16 @@ def start_calls(node):
 
 
 class ExampleAgent(Server):
-    """examples/agent.py, given nothing but `environment` and a port."""
+    """examples/agent.py, with no variable but those that `timekept agent env` prints."""
 
-    def __init__(self, environment):
+    def __init__(self, workspace):
         super().__init__()
-        self.environment = environment
         self.url = f"http://{LOOPBACK}:{self.port}"
+        self.environment = workspace.agent_environment("--agent-url", self.url)
 
     def launch(self):
         example = Path(__file__).parents[2] / "examples" / "agent.py"
-        self.spawn([SDK_PYTHON, "-I", example], env={"SUPERVAIZER_PORT": str(self.port), **self.environment})
+        self.spawn([SDK_PYTHON, "-I", example], env=self.environment)
 
     def jobs_begun(self):
         return [line.split()[1] for line in self.output.splitlines() if line.endswith(" began")]
