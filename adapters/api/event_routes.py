@@ -62,8 +62,10 @@ async def list_events_of_run(access: Admitted, id: str) -> Listing[dict[str, Any
 
 
 async def _live(access: Access, sequence: int) -> AsyncIterator[bytes]:
-    yield b"retry: 1000\n\n"
     with suppress(Unavailable):  # The client comes back with the last id that it saw.
+        # An id at once, so that a stream which breaks before its first event resumes without a gap.
+        before = await events.entry_at(access, sequence)
+        yield b"retry: 1000\nid: %b\n\n" % (_id(before) if before else events.BEGINNING).encode()
         async for entries in events.follow(access, sequence):
             frames = (
                 b"id: %b\ndata: %b\n\n" % (_id(entry).encode(), public_json(entry)) for entry in entries

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 from fastapi import APIRouter, Query, Request, Response, Security
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, HTTPConnection
 
@@ -54,7 +55,7 @@ class _KeyedRoute(APIRoute):
     largest_body: ClassVar[int] = LARGEST_BODY
 
     def get_route_handler(self) -> Handler:
-        handle = super().get_route_handler()
+        handle, parameters = super().get_route_handler(), self._query_parameters()
 
         async def guarded(request: Request) -> Response:
             service: Service = request.app.state.service
@@ -67,14 +68,29 @@ class _KeyedRoute(APIRoute):
             if idempotency := _idempotency(access, request, raw):
                 access = Access(service, access.caller, access.workspace, idempotency)
             request.scope["timekept.access"] = access
+            body = _parse(raw)
+            # Ignoring a misplaced `agent` would pause a whole workspace, and a misspelt filter would list too much.
+            _check_query(request, parameters)
+            if self.body_field is None and body not in (None, {}):
+                raise Invalid("body", "must be empty, since this call takes none")
             try:
-                return await handle(_ReadRequest(request, raw, _parse(raw)))
+                return await handle(_ReadRequest(request, raw, body))
             except AlreadyDone as done:
                 return Response(
                     done.body, self.status_code or 200, {"Idempotent-Replayed": "true"}, "application/json"
                 )
 
         return guarded
+
+    def _query_parameters(self) -> list[str]:
+        names = []
+        for parameter in self.dependant.query_params:
+            model = parameter.field_info.annotation
+            if isinstance(model, type) and issubclass(model, BaseModel):
+                names += [field.alias or name for name, field in model.model_fields.items()]
+            else:
+                names.append(parameter.alias)
+        return names
 
     async def _admit(self, service: Service, request: Request) -> Access:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
@@ -149,6 +165,14 @@ def _parse(raw: bytes) -> Any:
         return parse_json("body", raw.decode("utf-8-sig")) if raw else None
     except UnicodeDecodeError:
         raise Invalid("body", "is not UTF-8 text") from None
+
+
+def _check_query(request: Request, known: list[str]) -> None:
+    for name in request.query_params:
+        if name not in known:
+            raise Invalid(name[:100], f"is not a parameter; this call takes {', '.join(known) or 'none'}")
+        if len(request.query_params.getlist(name)) > 1:
+            raise Invalid(name, "is given more than once")
 
 
 def _idempotency(access: Access, request: Request, body: bytes) -> Idempotency | None:

@@ -16,7 +16,7 @@ from timekept.adapters.operations.schedule_shapes import (
 )
 from timekept.adapters.operations.shapes import ID_PATTERN, LARGEST_PAGE, Listing
 from timekept.domain.schedule import ScheduleStatus
-from timekept.domain.values import Instant
+from timekept.domain.values import Instant, Text
 from timekept.projections import occurrences
 
 anybody, managers, readers = router(*READERS, "agent", prefix="/v1"), router("manager"), router(*READERS)
@@ -90,10 +90,11 @@ async def list_schedules(
     access: Admitted,
     agent: Id = None,
     status: ScheduleStatus | None = None,
+    name: Text | None = None,
     limit: Limit = PAGE,
     cursor: Cursor = None,
 ) -> Listing[ScheduleResource]:
-    return await schedules.page(access, agent, status, limit, cursor)
+    return await schedules.page(access, agent, status, limit, cursor, name)
 
 
 @readers.get("/schedules/{id}")

@@ -88,7 +88,7 @@ async def _pages(access: Access, listed: list[Agent]) -> list[AgentPage]:
             policy_version=agent.policy_version,
             schedules=[on_page[row["id"]] for row in schedule_rows],
             more_schedules=more,
-            runs=run_list,
+            runs=[run_shapes.shown_to(access, run) for run in run_list],
         )
         for agent, (schedule_rows, more, run_list) in zip(listed, found, strict=True)
     ]

@@ -18,6 +18,7 @@ from timekept.projections.tables import Sql, one
 
 _EVENT_ID = re.compile(r"(([\w-]+)/\w+/[\w-]+)/([0-9]{1,15})", re.ASCII)
 _HEARTBEAT_SECONDS = 10
+BEGINNING = "0"
 
 
 async def page(access: Access, after: str | None, limit: int) -> tuple[list[Entry], bool]:
@@ -30,19 +31,22 @@ async def page(access: Access, after: str | None, limit: int) -> tuple[list[Entr
 async def place_of(access: Access, event_id: str | None) -> int:
     """An event's place in its workspace's chain. `now` stands for the latest, and nothing for the beginning."""
     access.caller.require(*READERS)
-    await access.service.sealer.catch_up()
+    place: str | int = 0
+    query = "SELECT sequence FROM links WHERE position = ?"
     if event_id == "now":
-        query = "SELECT max(sequence) FROM links WHERE workspace = ?"
-        return await access.read(lambda sql: one(sql, query, (access.workspace,))) or 0
-    if not event_id or event_id == "0":
-        return 0
-    try:
-        position = (await get(access, event_id)).position
-    except NotFound:
-        raise Invalid("after", "is not the id of an event of this workspace") from None
-    return int(
-        await access.read(lambda sql: one(sql, "SELECT sequence FROM links WHERE position = ?", (position,)))
-    )
+        query, place = "SELECT max(sequence) FROM links WHERE workspace = ?", access.workspace
+    elif event_id and event_id != BEGINNING:
+        try:
+            place = (await get(access, event_id)).position
+        except NotFound:
+            raise Invalid("after", "is not the id of an event of this workspace") from None
+    await access.service.sealer.catch_up()  # Only now, so that the event just found is in the chain.
+    return await access.read(lambda sql: one(sql, query, (place,))) or 0
+
+
+async def entry_at(access: Access, sequence: int) -> Entry | None:
+    found = await access.read(lambda sql: chained_after(sql, access.workspace, sequence - 1, 1))
+    return found[0] if sequence else None
 
 
 async def follow(access: Access, sequence: int) -> AsyncIterator[list[Entry]]:

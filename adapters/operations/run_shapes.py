@@ -1,10 +1,11 @@
 """Runs as callers see them."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field
 
+from timekept.adapters.operations.access import Access
 from timekept.adapters.operations.shapes import Resource
 from timekept.domain.reasons import RUNS
 from timekept.domain.run import Feed, Run, RunStatus, StartedBy
@@ -26,7 +27,7 @@ class RunResource(Resource):
     started_by_id: str
     schedule_id: str | None
     due_at: datetime | None
-    job_id: str
+    job_id: str | None = Field(description="Null for a viewer, if the agent chose its own.")
     mission_id: str
     suite: SuiteRef | None
     policy_version: str | None
@@ -54,6 +55,14 @@ class RunDetail(RunResource):
         description="What the agent said of a failure. Null for all but managers."
     )
     attempts: int | None = Field(description="Calls of job.start so far, while it is still being retried.")
+
+
+R = TypeVar("R", bound=RunResource)
+
+
+def shown_to(access: Access, run: R) -> R:
+    """A job id of the agent's choosing is free text, which can echo the input."""
+    return run if access.manages or run.job_id == run.id else run.model_copy(update={"job_id": None})
 
 
 def fields_of(state: dict[str, Any]) -> dict[str, Any]:

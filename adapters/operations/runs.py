@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import orjson
 from pydantic import Field
@@ -144,7 +144,7 @@ async def get(access: Access, id: str) -> RunDetail:
         for ticket in tickets.named(sql, [run.stream]) if run.status == "declared" else ():
             state |= {"attempts": ticket.attempts, "problem": ticket.problem}
         state["input"] = visible_inputs(access, sql, [run.input_from]).get(run.input_from)
-        return RunDetail.model_validate(shapes.fields_of(state))
+        return shapes.shown_to(access, RunDetail.model_validate(shapes.fields_of(state)))
 
     return await access.read(read)
 
@@ -153,7 +153,7 @@ async def page(access: Access, *, limit: int = DEFAULT_PAGE, **filters: Any) -> 
     """Filters are `agent`, `schedule`, `status`, `started_by` and `cursor`."""
     access.caller.require(*READERS)
     found = await access.view(lambda sql: run_view.page(sql, access.workspace, limit=limit, **filters))
-    return Listing(items=[shapes.of_row(row) for row in found.rows], next=found.next)
+    return Listing(items=[shapes.shown_to(access, shapes.of_row(row)) for row in found.rows], next=found.next)
 
 
 async def report(access: Access, id: str) -> dict[str, Any]:

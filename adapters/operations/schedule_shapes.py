@@ -29,7 +29,10 @@ class ScheduleBody(Terms):
 
 
 def _optional_fields() -> dict[str, Any]:
-    return {name: (field.rebuild_annotation(), None) for name, field in ScheduleBody.model_fields.items()}
+    return {
+        name: (field.rebuild_annotation(), Field(None, discriminator=field.discriminator))
+        for name, field in ScheduleBody.model_fields.items()
+    }
 
 
 ScheduleChange = create_model(

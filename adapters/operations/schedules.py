@@ -24,6 +24,7 @@ from timekept.domain.values import Instant, Value
 from timekept.domain.workspace import ChargedTo, ModelKey
 from timekept.projections import due_times, occurrences
 from timekept.projections import schedules as schedule_view
+from timekept.projections.paging import newest_first
 from timekept.projections.tables import Sql
 
 
@@ -101,13 +102,11 @@ async def page(
     status: str | None = None,
     limit: int = DEFAULT_PAGE,
     cursor: str | None = None,
+    name: str | None = None,
 ) -> Listing[ScheduleResource]:
     access.caller.require(*READERS)
-    found = await access.view(
-        lambda sql: schedule_view.page(
-            sql, access.workspace, agent=agent, status=status, limit=limit, cursor=cursor
-        )
-    )
+    filters = {"workspace = ?": access.workspace, "agent = ?": agent, "status = ?": status, "name = ?": name}
+    found = await access.view(lambda sql: newest_first(sql, schedule_view.VIEW.table, filters, limit, cursor))
     return Listing(items=await shapes.of_rows(access, found.rows), next=found.next)
 
 
