@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import structlog
+from cryptography.exceptions import InvalidTag
 from yarl import URL
 
 from timekept.adapters.agents.transport import Transport
@@ -31,9 +32,9 @@ logger = structlog.get_logger()
 class _Parcel(NamedTuple):
     id: str
     attempts: int
-    url: str
-    secret: str
-    body: bytes
+    encrypted_url: str
+    encrypted_secret: str
+    entry: log.Entry
 
 
 class Courier:
@@ -75,18 +76,20 @@ class Courier:
         now = self._now()
         for id, position, attempts in sql.all(_CLAIM, (now + _LEASE_SECONDS, now, webhook_id, now)):
             for url, secret in sql.all("SELECT url, secret FROM webhooks WHERE id = ?", (webhook_id,)):
-                body = body_of(log.after(sql, position - 1, 1)[0])
-                return _Parcel(
-                    id, attempts, self._vault.decrypt_text(url), self._vault.decrypt_text(secret), body
-                )
+                return _Parcel(id, attempts, url, secret, log.after(sql, position - 1, 1)[0])
             sql.execute("DELETE FROM deliveries WHERE webhook_id = ?", (webhook_id,))
         return None
 
     async def _send(self, parcel: _Parcel) -> str | None:
-        headers = signed_headers(parcel.secret, parcel.id, int(self._now()), parcel.body)
+        try:
+            url, secret = map(self._vault.decrypt_text, (parcel.encrypted_url, parcel.encrypted_secret))
+            body = body_of(parcel.entry)
+        except (ValueError, KeyError, InvalidTag):
+            return "cannot_process"  # It fails like any other, so that it does not block its line.
+        headers = signed_headers(secret, parcel.id, int(self._now()), body)
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                reply = await self._transport.post(URL(parcel.url), headers, parcel.body)
+                reply = await self._transport.post(URL(url), headers, body)
         except TimeoutError:
             return "no_answer"
         if isinstance(reply, Failure):

@@ -8,15 +8,17 @@ from typing import Literal, NamedTuple
 import orjson
 
 from timekept.adapters.store.log import Entry
-from timekept.adapters.store.public_form import cloud_event
+from timekept.adapters.store.public_form import public_json
 from timekept.domain.base import AnyEvent
 from timekept.domain.reasons import PAUSES, RUNS
 from timekept.domain.run import FAILURES, RunFinished, RunOverdue, RunReported
 from timekept.domain.schedule import PAUSES_BY_PEOPLE, SchedulePaused
+from timekept.domain.values import rfc3339
 
 Topic = Literal["schedule.paused", "run.failed", "run.overdue", "run.regressed"]
 WATCHED = tuple(event.TOPIC for event in (SchedulePaused, RunFinished, RunOverdue, RunReported))
 _SECRET_PREFIX = "whsec_"
+_LARGEST_EVENT = 90_000  # Some web frameworks refuse a body over 100 kB by default.
 
 
 class Notice(NamedTuple):
@@ -44,10 +46,13 @@ def notice_of(event: AnyEvent) -> Notice | None:
 
 
 def body_of(entry: Entry) -> bytes:
-    notice, event = notice_of(entry.event()), cloud_event(entry)
+    event, public = entry.event(), public_json(entry)
+    notice = notice_of(event)
     assert notice
-    data = {"message": notice.message, "event": event}
-    return orjson.dumps({"type": notice.topic, "timestamp": event["time"], "data": data})
+    if len(public) > _LARGEST_EVENT:
+        public = public_json(entry, with_data=False)
+    data = {"message": notice.message, "event": orjson.Fragment(public)}
+    return orjson.dumps({"type": notice.topic, "timestamp": rfc3339(event.at), "data": data})
 
 
 def new_secret() -> str:
