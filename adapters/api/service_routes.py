@@ -1,4 +1,4 @@
-"""Health, public keys, metrics and the admin's upkeep. A node without the api role still has the first three."""
+"""Health, public keys, schemas, metrics and the admin's upkeep. Only the upkeep needs a node with the api role."""
 
 from typing import Any
 
@@ -6,12 +6,13 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from timekept.adapters.api import problems
+from timekept.adapters.api import event_schemas, problems
 from timekept.adapters.api.gate import Admitted, router
 from timekept.adapters.operations import status
 from timekept.adapters.operations.access import READERS
 from timekept.adapters.service import Service
 from timekept.adapters.store import signing_keys
+from timekept.domain.errors import NotFound
 
 public, scrapers = APIRouter(), router(prefix="")
 admins, anybody = router(prefix="/v1"), router(*READERS, "agent", prefix="/v1")
@@ -46,6 +47,14 @@ async def token_keys(request: Request) -> dict[str, Any]:
 async def seal_keys(request: Request) -> dict[str, Any]:
     """The keys with which auditors check seals, old ones included."""
     return await _jwks(request.app.state.service, "seal")
+
+
+@public.get("/schemas/{name}")
+async def get_schema(name: str) -> dict[str, Any]:
+    """`asyncapi.json`, or the JSON Schema of an event type, such as `timekept.schedule.paused.json`."""
+    if name not in event_schemas.documents():
+        raise NotFound("schema", name)
+    return event_schemas.documents()[name]
 
 
 @scrapers.get("/metrics", response_class=PlainTextResponse)
