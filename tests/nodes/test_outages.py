@@ -1,0 +1,74 @@
+"""A node whose database goes away, or refuses to write."""
+
+import resource
+
+from tests.support.deployment import PATIENCE, Deployment, Workspace, log_lines
+from tests.support.node import Node
+from tests.support.processes import wait_until
+from tests.support.servers import PostgresServer
+from tests.support.world import every
+
+
+def test_a_node_outlasts_a_crash_of_postgresql_and_stops_cleanly_during_the_next(agent):
+    with PostgresServer() as postgres, Deployment(postgres.create_database()) as deployment:
+        (node,) = deployment.start({"drain_seconds": 1})
+        workspace = Workspace(node, agent)
+        agent.answering.clear()
+        workspace.schedule_once()
+        wait_until(lambda: workspace.keys_sent, PATIENCE, "the call")
+
+        postgres.kill()
+        agent.answering.set()
+        refused = workspace.send("runs", workspace.job())
+        assert (refused.status_code, refused.json()["code"]) == (503, "unavailable")
+        assert node.admin.get("/healthz").is_success
+        postgres.start()
+
+        workspace.ended_runs()
+        workspace.schedule_once()
+        assert [run["id"] for run in workspace.ended_runs(2)] == workspace.keys_sent[::-1]
+
+        postgres.kill()
+        assert node.process.stop(timeout=PATIENCE) == 0, node.output[-3000:]
+        assert {"loop will retry", "loop recovered"} <= {line["event"] for line in log_lines(node)}
+
+
+def test_a_node_on_sqlite_goes_on_after_its_disk_was_full(agent):
+    with Node() as node:
+        workspace = Workspace(node, agent)
+        schedule = workspace.schedule(every(1))["id"]
+        limits = resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE)
+
+        # No file of this process takes a write, its log included.
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (0, limits[1]))
+        assert workspace.send("runs", workspace.job()).status_code == 503
+
+        def clock_has_failed():
+            return node.admin.get("/v1/status").json()["oldest_due_seconds"] > 0.5
+
+        wait_until(clock_has_failed, PATIENCE, "a firing to be refused")
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, limits)
+
+        calls = len(workspace.keys_sent)
+        wait_until(lambda: len(workspace.keys_sent) > calls, 20, "the next job")
+        workspace.post(f"schedules/{schedule}/cancel")
+        runs = workspace.ended_runs()
+        assert sorted(workspace.keys_sent) == sorted(run["id"] for run in runs)
+        assert {run["started_by"] for run in runs} == {"schedule"}
+
+
+def test_a_call_left_open_by_a_dead_node_is_repeated_under_the_same_key_within_30_seconds(
+    make_world, postgres_url
+):
+    world = make_world(database=postgres_url)
+    team = world.team()
+    team.agent.delays["job.start"] = 3600
+    team.manager.post("runs", {"agent": "reporter", "input": {}})
+    world.wait(40)
+    assert len(team.agent.calls()) == 1
+
+    world.crash()
+    world.start()
+    world.wait(30)
+
+    assert [call["idempotency_key"] for call in team.agent.calls()] == [team.runs()[0]["id"]] * 2
