@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import typer
@@ -10,29 +11,36 @@ from timekept.adapters.demo.agent import SLUG
 from timekept.adapters.demo.narrator import heading
 from timekept.adapters.demo.stage import WORKSPACE, Stage
 from timekept.adapters.demo.story import NIGHTLY
+from timekept.adapters.pages.sessions import LINK_LIFE
 
 
 async def advise(stage: Stage) -> None:
     admin = stage.admin
     last_run = (await admin.oldest_first("runs"))[-1]
     skip = next(each for each in await admin.oldest_first("occurrences") if each["outcome"] == "skipped")
-    # No comments among the commands: an interactive zsh would take them for arguments.
-    commands = [
-        f'export PATH={shlex.quote(str(_program_folder()))}:"$PATH"',
-        f"export TIMEKEPT_URL={admin.url} TIMEKEPT_WORKSPACE={WORKSPACE}",
-        f"export TIMEKEPT_KEY={admin.key}",
-        f"timekept agent show {SLUG}",
-        f"timekept run report {last_run['id']}",
-        f"timekept why {NIGHTLY} {skip['due_at']}",
-        f"timekept workspace grant {WORKSPACE} 5",
-        f"timekept schedule resume {NIGHTLY}",
-        f"timekept schedule create {SLUG} --daily 6",
-    ]
-    heading("Open the agent's page. This link signs you in:")
-    typer.echo(f"  {stage.link()}")
-    heading("Or try these in another terminal:")
-    for command in commands:
-        typer.echo(f"  {command}")
+    minutes = LINK_LIFE // timedelta(minutes=1)
+    advice = {
+        f"Open the agent's page. The link signs you in, and works for {minutes} minutes:": [stage.link()],
+        "Or paste this into another terminal,": [
+            f'export PATH={shlex.quote(str(_program_folder()))}:"$PATH"',
+            f"export TIMEKEPT_URL={admin.url} TIMEKEPT_WORKSPACE={WORKSPACE}",
+            f"export TIMEKEPT_KEY={admin.key}",
+        ],
+        "then read the regression, and ask why a night was skipped:": [
+            f"timekept run report {last_run['id']}",
+            f"timekept why {NIGHTLY} {skip['due_at']}",
+        ],
+        "Grant more runs, resume, and add a schedule of your own:": [
+            f"timekept workspace grant {WORKSPACE} 5",
+            f"timekept schedule resume {NIGHTLY}",
+            f"timekept schedule create {SLUG} --daily 6",
+            f"timekept agent show {SLUG}",
+        ],
+    }
+    for title, lines in advice.items():
+        heading(title)
+        for line in lines:
+            typer.echo(f"  {line}")
     typer.echo("\nStill serving. Ctrl-C ends the demo and deletes its data.")
 
 
