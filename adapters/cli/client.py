@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT, DataFolder
 
 LARGEST_PAGE = 1000
+_LARGEST_BODY = 1 << 20
 _TIMEOUT_SECONDS = 60
 _CHUNK = 1 << 16
 _IN_DOUBT = "A change may have been saved even so: look before you repeat it."
@@ -114,7 +115,7 @@ class Client:
         if self._key:
             request.add_header("Authorization", f"Bearer {self._key}")
         if body is not None:
-            request.data = json.dumps(body, separators=(",", ":")).encode()
+            request.data = _encoded(body)
             request.add_header("Content-Type", "application/json")
         with self._reaching(method):
             reply: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
@@ -177,6 +178,14 @@ def segment(text: str) -> str:
     if text in ("", ".", "..") or "/" in text:
         raise Failure(f"{text!r} is not an id.")
     return quote(text, safe="", errors="replace")
+
+
+def _encoded(body: object) -> bytes:
+    content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    # The service would hang up while we were still sending, and its refusal would be lost.
+    if len(content) > _LARGEST_BODY:
+        raise Failure(f"The request is {len(content):,} bytes, over the limit of {_LARGEST_BODY >> 20} MiB.")
+    return content
 
 
 def _variable(name: str) -> str | None:
