@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Container, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -48,15 +48,26 @@ class JetStream:
             return StreamState(info.config.description or "", info.state.last_seq)
 
     async def publish(self, messages: Sequence[Message]) -> Published:
+        # Acknowledgements cost more than messages. Those of the first and the last prove the ones between,
+        # if the stream grew by just that many. If not, all go again, and the stream drops the repeats.
+        ends = await self._send(messages, acknowledged={0, len(messages) - 1})
+        if len(ends) == 2 and ends[1].seq - ends[0].seq == len(messages) - 1 and not any(a.duplicate for a in ends):
+            return Published(len(messages), ends[1].seq)
+        acks = ends if len(messages) <= 2 else await self._send(messages, acknowledged=range(len(messages)))
+        return Published(len(acks), max(ack.seq for ack in acks))
+
+    async def _send(self, messages: Sequence[Message], acknowledged: Container[int]) -> list[api.PubAck]:
+        """The acknowledgements that were asked for, up to the first that did not come. Raises if none did."""
         async with self._session() as context:
-            acks: list[asyncio.Future[api.PubAck]] = []
+            assert self._client
+            send, acks = self._client.publish, []
             try:
                 async with asyncio.timeout(_TIMEOUT_SECONDS):
-                    for message in messages:
-                        headers = {"Nats-Msg-Id": message.id}
-                        acks.append(
-                            await context.publish_async(message.subject, message.body, headers=headers)
-                        )
+                    for index, (to, id, body) in enumerate(messages):
+                        if index in acknowledged:
+                            acks.append(await context.publish_async(to, body, headers={"Nats-Msg-Id": id}))
+                        else:
+                            await send(to, body, headers={"Nats-Msg-Id": id})
                     for ack in acks:
                         await ack
             except (TimeoutError, nats.errors.Error):
@@ -66,8 +77,7 @@ class JetStream:
                 for ack in acks:  # A refused message's future never ends by itself.
                     if not ack.cancel() and not ack.cancelled():
                         ack.exception()
-            done = _acknowledged(acks)
-            return Published(len(done), max(ack.seq for ack in done))
+            return _acknowledged(acks)
 
     async def firings(self, limit: int) -> Delivery:
         async with self._session() as context:

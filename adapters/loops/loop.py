@@ -64,7 +64,8 @@ class Loop:
 
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF
-        while True:
+        task = asyncio.current_task()
+        while not (task and task.cancelling()):  # Some libraries swallow a cancellation.
             await self._give_way()
             self._wake.clear()  # Before the step, so that a change made during it still wakes us.
             try:
