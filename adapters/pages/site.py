@@ -1,9 +1,51 @@
-"""The pages."""
+"""The pages, and the files that they load."""
 
-from fastapi import FastAPI
+from inspect import isawaitable
 
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from timekept.adapters.pages import (
+    agent_routes,
+    assets,
+    form_routes,
+    gate,
+    overview_routes,
+    run_routes,
+    schedule_routes,
+    sessions,
+    sign_in_routes,
+)
+from timekept.adapters.pages.visit import Visit
 from timekept.adapters.service import Service
+from timekept.domain.errors import NotFound
+
+_PAGES = (sign_in_routes, overview_routes, agent_routes, form_routes, schedule_routes, run_routes)
+_FOR_PROGRAMS = ("/v1/", "/w/", "/.well-known/")
 
 
 def install(app: FastAPI, service: Service) -> None:
-    """Add the pages to the service's application."""
+    """Add the pages to the service's application, after the API."""
+    files = gate.router("/static", signed_in=False)
+    files.add_api_route("/{name}", _asset)
+    for router in (files, *(each for module in _PAGES for each in module.ROUTERS)):
+        app.include_router(router)
+    as_problem = app.exception_handlers[HTTPException]
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> object:
+        if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(_FOR_PROGRAMS):
+            visit = Visit(request)
+            visit.caller = await sessions.caller_of(service, visit.cookie("session"))
+            response = await gate.error_page(visit, error.status_code, "There is no page at this address.")
+            response.headers.update(error.headers or {})
+            return response
+        problem = as_problem(request, error)
+        return await problem if isawaitable(problem) else problem
+
+
+async def _asset(name: str) -> Response:
+    if (asset := assets.by_name().get(name)) is None:
+        raise NotFound("file", name)
+    headers = {"Cache-Control": "public, max-age=31536000, immutable", "X-Content-Type-Options": "nosniff"}
+    return Response(asset.content, headers=headers, media_type=asset.media_type)

@@ -1,0 +1,144 @@
+"""What needs attention, in one workspace or in all. The work is bounded, however much is stored."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from math import ceil
+
+from timekept.adapters.operations import forecast, run_shapes, status, trends
+from timekept.adapters.operations.access import READERS, Access
+from timekept.adapters.store import log
+from timekept.domain.reasons import PAUSES
+from timekept.domain.run import RunStarted
+from timekept.projections import runs, schedules, summaries
+from timekept.projections.summaries import Record
+from timekept.projections.tables import Sql
+
+MOST_PAUSED, MOST_RUNS = 10_000, 100
+FAILURES_SHOWN_FOR = timedelta(days=7)
+_EXAMPLES, _RUNS_LISTED = 4, 6
+_STARTS_MEASURED, _EVENTS_SEARCHED = 200, 20_000
+
+
+@dataclass(frozen=True)
+class ScheduleLink:
+    workspace: str
+    id: str
+    agent: str
+    title: str
+
+
+@dataclass(frozen=True)
+class Paused:
+    reason: str
+    why: str
+    fix: str
+    count: int  # Up to MOST_PAUSED.
+    examples: list[ScheduleLink]
+
+
+@dataclass(frozen=True)
+class Troubled:
+    count: int  # Up to MOST_RUNS.
+    listed: list[tuple[str, run_shapes.RunResource]]  # Each with its workspace.
+
+
+@dataclass(frozen=True)
+class Lateness:
+    """Seconds from when the latest scheduled runs were meant to start to when they did."""
+
+    runs: int
+    median: float
+    p99: float
+    worst: float
+
+
+@dataclass(frozen=True)
+class Overview:
+    due: forecast.Forecast
+    any_active: bool
+    paused: list[Paused]
+    overdue: Troubled
+    failed: Troubled
+    lateness: Lateness | None
+    behind: list[
+        tuple[str, str, int]
+    ]  # Each reader of the log: its name, its kind and the events that it lacks.
+
+
+async def of_workspace(access: Access) -> Overview:
+    access.caller.require(*READERS)
+    readers = (await status.of(access.service)).readers
+    workspace, now = access.workspace, access.service.clock()
+    due = await access.read(lambda sql: forecast.of(sql, workspace, now))
+
+    def read(sql: Sql) -> Overview:
+        latest = runs.page(sql, workspace, limit=_STARTS_MEASURED).rows
+        return _overview(sql, workspace, now, due, latest, readers)
+
+    return await access.view(read)
+
+
+async def of_all(access: Access) -> tuple[Overview, status.Status]:
+    """It does not wait for the views, since it is where an admin learns that they are behind."""
+    health, now = await status.get(access), access.service.clock()
+    due, started = await access.read(lambda sql: (forecast.of(sql, None, now), _started_last(sql)))
+
+    def read(sql: Sql) -> Overview:
+        latest = summaries.with_streams(sql, runs.VIEW.table, started)
+        return _overview(sql, None, now, due, latest, health.readers)
+
+    return await access.service.views.database.read(read), health
+
+
+def _overview(
+    sql: Sql,
+    workspace: str | None,
+    now: datetime,
+    due: forecast.Forecast,
+    latest_runs: list[Record],
+    readers: list[status.Reader],
+) -> Overview:
+    failed = summaries.failed_runs(sql, workspace, MOST_RUNS)
+    return Overview(
+        due=due,
+        any_active=bool(workspace and schedules.page(sql, workspace, status="active", limit=1).rows),
+        paused=_paused(sql, workspace),
+        overdue=_troubled(summaries.overdue_runs(sql, workspace, MOST_RUNS)),
+        failed=_troubled([row for row in failed if now - row["finished_at"] <= FAILURES_SHOWN_FOR]),
+        lateness=_lateness(latest_runs),
+        behind=[(reader.name, reader.kind, max(0, reader.behind)) for reader in readers],
+    )
+
+
+def _paused(sql: Sql, workspace: str | None) -> list[Paused]:
+    groups = []
+    for reason, (why, fix) in PAUSES.items():
+        count, rows = summaries.paused(sql, workspace, reason, MOST_PAUSED, _EXAMPLES)
+        if count:
+            links = [
+                ScheduleLink(row["workspace"], row["id"], row["agent"], trends.title(row)) for row in rows
+            ]
+            groups.append(Paused(reason, why, fix, count, links))
+    return sorted(groups, key=lambda group: -group.count)
+
+
+def _troubled(rows: list[Record]) -> Troubled:
+    return Troubled(len(rows), [(row["workspace"], run_shapes.of_row(row)) for row in rows[:_RUNS_LISTED]])
+
+
+def _lateness(rows: list[Record]) -> Lateness | None:
+    started = (row for row in rows if row["schedule_id"] and row["started_at"])
+    late = sorted(max(0, (row["started_at"] - row["start_at"]).total_seconds()) for row in started)
+    if not late:
+        return None
+    return Lateness(len(late), *(late[ceil(share * len(late)) - 1] for share in (0.5, 0.99, 1)))
+
+
+def _started_last(sql: Sql) -> list[str]:
+    """From the end of the log, because the runs view has no order across workspaces."""
+    query = (
+        f"SELECT originator_id FROM stored_events WHERE {sql.position} > ? AND topic = ? "
+        f"ORDER BY {sql.position} DESC LIMIT ?"
+    )
+    found = sql.all(query, (log.head(sql) - _EVENTS_SEARCHED, RunStarted.TOPIC, _STARTS_MEASURED))
+    return [stream for (stream,) in found]

@@ -1,0 +1,59 @@
+"""The list of agents, and each agent's page."""
+
+from fastapi import Response
+
+from timekept.adapters.operations import agents, trends, workspaces
+from timekept.adapters.pages import charts, gate
+from timekept.adapters.pages.fields import Form
+from timekept.adapters.pages.gate import Cursor, Visiting
+from timekept.adapters.pages.visit import Visit
+
+router = gate.router()
+ROUTERS = (router,)
+_AGENTS, _RUNS = 18, 10
+
+
+@router.get("/agents")
+async def agent_list(visit: Visiting, cursor: Cursor = None) -> Response:
+    return await visit.render(
+        "agents.html", listing=await agents.page(visit.access, _AGENTS, cursor), cursor=cursor
+    )
+
+
+@router.get("/agents/{agent}")
+async def agent_page(visit: Visiting, agent: str) -> Response:
+    access = visit.access
+    found = await agents.get(access, agent)
+    live = [each for each in found.schedules if each.status in ("active", "paused")]
+    return await visit.render(
+        "agent.html",
+        agent=found,
+        live=live[::-1],
+        ended=[each for each in found.schedules if each.status not in ("active", "paused")],
+        runs=found.runs[:_RUNS],
+        account=await workspaces.get(access),
+        strips=await trends.recent_outcomes(access, [each.id for each in live]),
+        titles=await trends.schedule_titles(access, found.runs[:_RUNS]),
+        charts=charts.pass_rates(await trends.reported_runs(access, agent)),
+    )
+
+
+@router.get("/agents/{agent}/policy")
+async def policy_page(visit: Visiting, agent: str) -> Response:
+    return await _policy_form(visit, agent, None)
+
+
+@router.post("/agents/{agent}/policy")
+async def save_policy(visit: Visiting, agent: str) -> Response:
+    form = Form({"version": visit.form.get("version", "")})
+    if not (policy := form.build(agents.Policy, version=form.read("version", str))):
+        return await _policy_form(visit, agent, form)
+    await agents.save_policy(visit.access, agent, policy)
+    return visit.redirect(f"{visit.home}/agents/{agent}", f"Runs now carry policy {policy.version}.")
+
+
+async def _policy_form(visit: Visit, slug: str, sent: Form | None) -> Response:
+    visit.access.caller.require("manager")
+    agent = await agents.get(visit.access, slug)
+    form = sent or Form({"version": agent.policy_version or ""})
+    return await visit.render("policy.html", 422 if sent else 200, agent=agent, form=form)

@@ -1,0 +1,132 @@
+"""Reading what people type into forms. Each problem is kept under the name of its field."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from timekept.adapters.api.gate import DEEPEST_NESTING, parse_json
+from timekept.adapters.api.problems import field_errors
+from timekept.adapters.pages.wording import UNITS
+from timekept.domain.errors import Invalid, Refusal
+from timekept.domain.values import EARLIEST, LATEST, SuiteRef
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+WHOLE_FORM = ""
+
+
+class Form:
+    """Fields are named as the API's are, such as `calendar.hour`, so that its errors find their place."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self.values = values
+        self.errors: dict[str, str] = {}
+
+    def __getitem__(self, name: str) -> str:
+        return self.values.get(name, "")
+
+    def has_any(self, names: Iterable[str]) -> bool:
+        return any(self[name] or name in self.errors for name in names)
+
+    def read(self, name: str, parse: Callable[[str], T]) -> T | None:
+        """None when the field is blank or wrong."""
+        try:
+            return parse(text) if (text := self[name].strip()) else None
+        except Invalid as error:
+            self.reject(name, error.problem)
+        except ValueError as error:
+            self.reject(name, str(error))
+        return None
+
+    def seconds(self, name: str) -> int | None:
+        """A number, with its unit in a field beside it."""
+        amount, unit = self.read(name, whole_number), UNITS.get(self[f"{name}_unit"])
+        if amount is not None and unit is None:
+            self.reject(name, "needs a unit")
+        return None if amount is None or unit is None else amount * unit
+
+    def build(self, model: type[M], **values: Any) -> M | None:
+        """None if any field is wrong. Values of None are left out."""
+        try:
+            built = model(**without_blanks(values))
+        except ValidationError as error:
+            for each in field_errors(error.errors()):
+                self.reject(each.field, each.message)
+            return None
+        return None if self.errors else built
+
+    def refuse(self, refusal: Refusal) -> None:
+        if isinstance(refusal, Invalid):
+            self.reject(refusal.field, refusal.problem)
+        else:
+            self.errors[WHOLE_FORM] = refusal.message
+
+    def reject(self, field: str, problem: str) -> None:
+        """The problem goes to the nearest field that the form has: that of `exclude.dates.2` to `exclude.dates`."""
+        problem = re.sub(r"^(Input|String|Tuple) should", "must", problem).replace(
+            "Field required", "is needed"
+        )
+        related = (
+            name for name in self.values if f"{field}.".startswith(f"{name}.") or name.startswith(f"{field}.")
+        )
+        name = next(related, WHOLE_FORM)
+        sentence = problem if name else f"{field}: {problem}"
+        self.errors.setdefault(name, sentence[:1].upper() + sentence[1:] + "." * (sentence[-1:] not in ".?"))
+
+
+def without_blanks(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def whole_number(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,12}", text):
+        raise ValueError("must be a whole number, such as 3")
+    return int(text)
+
+
+def instant(text: str) -> datetime:
+    """A browser's date and time field names no zone, so the labels say UTC."""
+    try:
+        typed = datetime.fromisoformat(text.upper())
+    except ValueError:
+        typed = None
+    if typed is None or not re.match(r"\d{4}-\d\d-\d\d[Tt ]", text):
+        raise ValueError("must be a date and a time, such as 2027-03-01 06:00")
+    moment = typed if typed.tzinfo else typed.replace(tzinfo=UTC)
+    if not EARLIEST <= moment < LATEST:
+        raise ValueError(f"must lie between the years {EARLIEST.year} and {LATEST.year}")
+    return moment.astimezone(UTC)
+
+
+def instant_text(moment: datetime | None) -> str:
+    return "" if moment is None else f"{moment:%Y-%m-%dT%H:%M:%S}".removesuffix(":00")
+
+
+def seconds_text(name: str, seconds: int | None) -> dict[str, str]:
+    if not seconds:
+        return {name: "", f"{name}_unit": "minutes"}
+    unit = next(unit for unit, size in UNITS.items() if seconds % size == 0)
+    return {name: str(seconds // UNITS[unit]), f"{name}_unit": unit}
+
+
+def json_object(text: str) -> dict[str, Any]:
+    parsed = parse_json(
+        "input", text.removeprefix("\ufeff"), DEEPEST_NESTING - 1
+    )  # The API's body is one level.
+    if not isinstance(parsed, dict):
+        raise ValueError('must be a JSON object, such as {"topic": "refunds"}')
+    return parsed
+
+
+def suite_text(suite: SuiteRef | None) -> str:
+    return suite.model_dump_json() if suite else ""
+
+
+def suite(text: str) -> SuiteRef:
+    try:
+        return SuiteRef.model_validate_json(text)
+    except ValidationError:
+        raise ValueError("must be one of the published suites") from None

@@ -1,0 +1,128 @@
+"""What every page request passes: its session, its workspace, then a form's CSRF token. Errors become pages."""
+
+import re
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, ClassVar
+from urllib.parse import parse_qsl, urlencode
+
+import structlog
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import BeforeValidator
+
+from timekept.adapters.api import problems
+from timekept.adapters.api.gate import LARGEST_BODY, read_body
+from timekept.adapters.operations.access import Access
+from timekept.adapters.operations.shapes import ID_PATTERN
+from timekept.adapters.pages import sessions
+from timekept.adapters.pages.visit import Cookie, Visit
+from timekept.adapters.store.database import Unavailable
+from timekept.domain.errors import Forbidden, Invalid, NotFound, Refusal
+from timekept.projections.paging import POSITION_CURSOR
+
+WORKSPACE = "/workspaces/{workspace}"
+_MOST_FIELDS = 100
+_TITLES = {
+    403: "That is not allowed",
+    404: "Nothing here",
+    413: "That is too large",
+    422: "That could not be read",
+    500: "Something went wrong",
+    503: "Not available just now",
+}
+log = structlog.get_logger()
+
+Optional = BeforeValidator(lambda value: value or None)  # A filter's "any" is sent as an empty value.
+Cursor = Annotated[str | None, Query(pattern=POSITION_CURSOR)]
+Id = Annotated[Annotated[str, Query(pattern=ID_PATTERN)] | None, Optional]
+
+
+class _OpenRoute(APIRoute):
+    """Needs no session. Its forms are tied to a cookie that the sign-in page sets."""
+
+    csrf_cookie: ClassVar[Cookie] = "visitor"
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            visit = request.scope["timekept.visit"] = Visit(request)
+            try:
+                if turned_away := await self._admit(visit):
+                    return turned_away
+                if request.method == "POST":
+                    await self._read_form(visit)
+                return await handle(request)
+            except Exception as error:
+                return await error_page(visit, *_explained(error))
+
+        return guarded
+
+    async def _admit(self, visit: Visit) -> Response | None:
+        return None
+
+    async def _read_form(self, visit: Visit) -> None:
+        raw = await read_body(visit.request, LARGEST_BODY)
+        try:
+            visit.form = dict(parse_qsl(raw.decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS))
+        except ValueError:
+            raise Invalid("form", "is not what a browser sends") from None
+        from_here = visit.request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+        token = visit.cookie(self.csrf_cookie)
+        if not from_here or not sessions.is_csrf_token(visit.service, token, visit.form.get("csrf", "")):
+            raise Forbidden(
+                "The form is out of date, or came from another site, so nothing was done. "
+                "Go back, reload the page and try again. Cookies must be allowed."
+            )
+
+
+class _SignedInRoute(_OpenRoute):
+    csrf_cookie = "session"
+
+    async def _admit(self, visit: Visit) -> Response | None:
+        request = visit.request
+        visit.caller = await sessions.caller_of(visit.service, visit.cookie("session"))
+        if visit.caller is None:
+            if request.method == "POST":
+                return visit.redirect("/sign-in", "Your session had ended, so nothing was done.", "bad")
+            return visit.redirect(f"/sign-in?{urlencode({'next': visit.here})}")
+        for name, value in request.path_params.items():
+            if not re.fullmatch(ID_PATTERN, value):
+                raise NotFound(name, value)
+        if workspace := request.path_params.get("workspace"):
+            visit.workspace = (await Access.to(visit.service, visit.caller, workspace)).workspace
+        return None
+
+
+def router(prefix: str = WORKSPACE, *, signed_in: bool = True) -> APIRouter:
+    route = _SignedInRoute if signed_in else _OpenRoute
+    return APIRouter(prefix=prefix, route_class=route, include_in_schema=False)
+
+
+async def _visit(request: Request) -> Visit:
+    visit: Visit = request.scope["timekept.visit"]
+    return visit
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
+
+
+async def error_page(visit: Visit, status: int, message: str) -> Response:
+    title = _TITLES.get(status, "That cannot be done")
+    return await visit.render("error.html", status, status=status, title=title, message=message)
+
+
+def _explained(error: Exception) -> tuple[int, str]:
+    if isinstance(error, Refusal):
+        return problems.status_of(error), error.message
+    if isinstance(error, RequestValidationError):
+        return 422, f"The address has a {error.errors()[0]['loc'][1]} that is not valid."
+    if isinstance(error, Unavailable):
+        log.warning("page not served", problem=str(error))
+        return (
+            503,
+            "The store cannot answer now. Reload in a moment: sending a form again does nothing twice.",
+        )
+    log.error("page failed", exc_info=error)
+    return 500, "The service met a fault of its own. Its log has the details."

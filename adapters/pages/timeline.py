@@ -1,0 +1,93 @@
+"""Events in words, for a run's timeline and for the evidence behind an answer."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from timekept.adapters.pages import wording
+from timekept.adapters.store.public_form import TYPE_PREFIX
+from timekept.domain.reasons import OCCURRENCES, RUNS
+from timekept.domain.run import VerdictsReceived
+
+CloudEvent = dict[str, Any]
+_PLAIN = {
+    "run.declared": ("Declared", "Recorded and counted before the agent was called.", "quiet"),
+    "run.acknowledged": ("Acknowledged", "The agent’s reply to job.start arrived.", "quiet"),
+    "run.seen_running": ("Seen running", "", "busy"),
+    "run.deadline_moved": ("Timeout moved", "The run got its full time again.", "quiet"),
+    "run.overdue": ("Overdue", "The timeout passed, and the agent still reports the job running.", "warn"),
+    "run.stop_requested": ("Stop requested", "", "quiet"),
+    "run.given_back": ("Given back", "It never reached the agent’s handler, so it does not count.", "quiet"),
+    "run.closed": ("Closed without a report", "Nothing produced a verdict.", "quiet"),
+}
+_STARTS = {
+    "reply": "The agent took the job.",
+    "news": "The agent sent news of the job before its reply.",
+    "assumed": "The call’s outcome is unclear, so the job is taken to exist.",
+}
+_SCHEDULE_TONES = {"schedule.paused": "warn", "schedule.missed": "warn", "schedule.fired": "good"}
+
+
+@dataclass(frozen=True)
+class Step:
+    at: datetime
+    by: str
+    title: str
+    detail: str
+    tone: str
+
+
+def steps(events: list[CloudEvent]) -> list[Step]:
+    """Slices of verdicts that follow one another make one step."""
+    found = []
+    for topic, group in groupby(events, _topic):
+        alike = list(group)
+        if topic == VerdictsReceived.TOPIC:
+            data = alike[-1]["data"]
+            title = f"{wording.count(data['verdict_count'], 'verdict')} received"
+            detail = f"{data['pass_count']:,} passed. They came in {wording.count(len(alike), 'slice')}."
+            found.append(_step(alike[-1], title, detail, "busy"))
+        else:
+            found += [_step(event, *_in_words(topic, event["data"])) for event in alike]
+    return found
+
+
+def verdicts_so_far(events: list[CloudEvent]) -> dict[str, str]:
+    slices = (event["data"]["verdicts"] for event in events if _topic(event) == VerdictsReceived.TOPIC)
+    return {scenario: verdict for each in slices for scenario, verdict in each.items()}
+
+
+def time_of(event: CloudEvent) -> datetime:
+    return datetime.fromisoformat(event["time"])
+
+
+def _topic(event: CloudEvent) -> str:
+    return str(event["type"]).removeprefix(TYPE_PREFIX)
+
+
+def _step(event: CloudEvent, title: str, detail: str, tone: str) -> Step:
+    actor = event["data"]["actor"]
+    by = wording.actor(actor["kind"], actor["id"])
+    return Step(time_of(event), by, title, detail, tone)
+
+
+def _in_words(topic: str, data: dict[str, Any]) -> tuple[str, str, str]:
+    match topic:
+        case "run.started":
+            return "Started", f"{_STARTS[data['basis']]} {RUNS.get(data.get('problem', ''), '')}", "busy"
+        case "run.stop_sent":
+            return "Stop sent", "" if data["answered"] else "The agent did not answer.", "quiet"
+        case "run.finished":
+            label = wording.STATUSES[data["status"]]
+            return label.text, RUNS.get(data["reason"], ""), label.tone
+        case "run.reported":
+            regressed = len((data.get("comparison") or {}).get("regressed", ()))
+            detail = f"{wording.count(regressed, 'regression')}." if regressed else ""
+            return "Report sealed", detail, "bad" if regressed else "good"
+    title = topic.replace(".", " ").replace("_", " ").capitalize()
+    return _PLAIN.get(topic) or (
+        title,
+        OCCURRENCES.get(data.get("reason", ""), ""),
+        _SCHEDULE_TONES.get(topic, "quiet"),
+    )

@@ -1,0 +1,144 @@
+"""Times, numbers and codes in words. A tone is one of good, bad, warn, busy and quiet."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from timekept.adapters.operations.run_shapes import RunResource
+from timekept.adapters.operations.schedule_shapes import ScheduleResource
+from timekept.adapters.operations.trends import Outcome
+from timekept.domain.values import SuiteRef
+
+UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+_SHORT_UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
+
+
+class Label(NamedTuple):
+    text: str
+    tone: str
+
+
+STATUSES = {
+    "active": Label("Active", "good"),
+    "paused": Label("Paused", "warn"),
+    "declared": Label("Starting", "busy"),
+    "running": Label("Running", "busy"),
+    "completed": Label("Completed", "good"),
+    "failed": Label("Failed", "bad"),
+    "failed_to_start": Label("Failed to start", "bad"),
+    "timed_out": Label("Timed out", "bad"),
+    "cancelled": Label("Cancelled", "quiet"),
+    "unconfirmed": Label("Unconfirmed", "quiet"),
+    "fired": Label("Fired", "busy"),
+    "skipped": Label("Skipped", "quiet"),
+    "missed": Label("Missed", "warn"),
+    "pass": Label("Pass", "good"),
+    "fail": Label("Fail", "bad"),
+    "error": Label("Error", "warn"),
+}
+CHARGES = {
+    "trial": "The trial",
+    "plan": "The plan",
+    "grant": "A grant",
+    "unmetered": "Nothing: the workspace is unmetered",
+    None: "No runs are left",
+}
+MODEL_KEYS = {"workspace": "The workspace’s own key", "platform": "The platform’s key"}
+STARTERS = {
+    "": "Started by anyone",
+    "schedule": "By a schedule",
+    "person": "By a person",
+    "api_key": "By an API key",
+}
+
+
+def run_label(run: RunResource) -> Label:
+    return Label("Overdue", "warn") if run.overdue else STATUSES[run.status]
+
+
+def outcome_label(outcome: Outcome) -> Label:
+    return result_label(outcome.run) if outcome.run else STATUSES[outcome.occurrence.outcome]
+
+
+def result_label(run: RunResource) -> Label:
+    return Label(count(run.regressions, "regression"), "bad") if run.regressions else run_label(run)
+
+
+def schedule_label(schedule: ScheduleResource) -> Label:
+    return Label("Replaced", "quiet") if schedule.replaced_by else STATUSES[schedule.status]
+
+
+def choices(anything: str, statuses: Iterable[str]) -> list[tuple[str, str]]:
+    """For a filter."""
+    return [("", anything), *((status, STATUSES[status].text) for status in statuses)]
+
+
+def suite(ref: SuiteRef | None) -> str:
+    return f"Suite {ref.name}, version {ref.version}" if ref else "A plain job"
+
+
+def took(run: RunResource) -> str:
+    return (
+        duration((run.finished_at - run.started_at).total_seconds())
+        if run.finished_at and run.started_at
+        else ""
+    )
+
+
+def actor(kind: str, id: str) -> str:
+    if kind == "system":
+        return f"the {id}"
+    if id.startswith("admin-") and kind == "api_key":
+        return "the admin key"
+    return {"person": id, "agent": "the agent"}.get(kind, f"API key {id}")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def capped(number: int, most: int) -> str:
+    return f"{number:,}{'+' * (number >= most)}"
+
+
+def compact(number: int) -> str:
+    return str(number) if number < 1000 else f"{number / 1000:.{int(number < 10_000)}f}k"
+
+
+def utc(moment: datetime, now: datetime, *, seconds: bool = False) -> str:
+    year = f" {moment.year}" * (moment.year != now.year)
+    time = f"{moment:%H:%M:%S}" if seconds or moment.second else f"{moment:%H:%M}"
+    return f"{moment:%a} {moment.day} {moment:%b}{year}, {time} UTC"
+
+
+def duration(seconds: float) -> str:
+    """In its two largest units."""
+    if seconds < 0.9995:
+        return f"{max(0, seconds) * 1000:.0f} ms"
+    if seconds < 10:
+        return f"{seconds:.2g} s"
+    parts, left = [], round(seconds)
+    for unit, size in _SHORT_UNITS.items():
+        amount, left = divmod(left, size)
+        if amount or parts:
+            parts.append((amount, unit))
+    return " ".join(f"{amount} {unit}" for amount, unit in parts[:2] if amount)
+
+
+def relative(moment: datetime, now: datetime) -> str:
+    seconds = (moment - now).total_seconds()
+    if abs(seconds) < 1:
+        return "now"
+    unit, size = next((unit, size) for unit, size in UNITS.items() if abs(seconds) >= size * 1.5 or size == 1)
+    amount = count(round(abs(seconds) / size), unit.removesuffix("s"))
+    return f"in {amount}" if seconds > 0 else f"{amount} ago"
+
+
+def short(id: str) -> str:
+    """Its end, since ids made together begin alike."""
+    return id[-8:]
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
