@@ -11,7 +11,7 @@ from timekept.domain.news import Answer, Failure, Graded, News
 LONGEST_MESSAGE = 4000
 JobId = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f]*$")]
 
-_FAIL_FAST = Field(fail_fast=True)  # Or a long bad list makes millions of errors.
+_FAIL_FAST = Field(max_length=50_000, fail_fast=True)  # Or a long list makes millions of objects.
 _MALFORMED = Failure("malformed_reply", "maybe", "no")
 _BY_HTTP_STATUS = {
     401: Failure("api_key_refused", "no", "yes"),

@@ -36,6 +36,9 @@ class Bus(Protocol):
 
     async def publish(self, messages: Sequence[Message]) -> Published: ...
 
+    async def forget_ids(self) -> None:
+        """Have the stream take again what it has lately seen. It remembers ids even when it is purged."""
+
     async def firings(self, limit: int) -> Delivery:
         """The next `schedule.fired` events for the dispatcher. Waits a moment if there is none."""
 

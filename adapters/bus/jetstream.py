@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Container, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import nats
 import nats.errors
@@ -30,6 +31,7 @@ from timekept.domain.schedule import ScheduleFired
 
 CONSUMER = "timekept-dispatcher"
 _TIMEOUT_SECONDS = 3
+_SHORTEST_WINDOW_SECONDS = 0.1
 
 
 class JetStream:
@@ -78,6 +80,15 @@ class JetStream:
                     if not ack.cancel() and not ack.cancelled():
                         ack.exception()
             return _acknowledged(acks)
+
+    async def forget_ids(self) -> None:
+        async with self._session() as context:
+            config = (await self._ensure_stream(context)).config
+            await context.update_stream(config.evolve(duplicate_window=_SHORTEST_WINDOW_SECONDS))
+            try:
+                await asyncio.sleep(3 * _SHORTEST_WINDOW_SECONDS)
+            finally:
+                await context.update_stream(config)
 
     async def firings(self, limit: int) -> Delivery:
         async with self._session() as context:
@@ -175,6 +186,9 @@ def _connection_options(settings: Settings) -> dict[str, Any]:
         "ping_interval": 2,
         "max_outstanding_pings": 3,
     }
+    url = urlsplit(settings.nats_servers[0])
+    if url.username and url.password:  # The client would take them as written, escapes and all.
+        options |= {"user": unquote(url.username), "password": unquote(url.password)}
     if settings.nats_credentials:
         options["user_credentials"] = str(settings.nats_credentials)
     if settings.nats_ca or settings.nats_cert:

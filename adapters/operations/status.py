@@ -7,7 +7,7 @@ from pydantic import Field
 from timekept.adapters.operations.access import Access
 from timekept.adapters.operations.shapes import Resource
 from timekept.adapters.service import Service
-from timekept.adapters.store import log, signing_keys, tickets
+from timekept.adapters.store import log, set_aside, signing_keys, tickets
 from timekept.adapters.store.schema import mark, set_mark
 from timekept.adapters.store.tickets import Phase
 from timekept.adapters.store.transaction import Transaction
@@ -42,6 +42,7 @@ class Status(Resource):
     oldest_due_seconds: float
     clock_behind_seconds: float
     schedules_ahead: int = Field(description="Schedules last decided at a time that is still to come.")
+    set_aside: list[str] = Field(description="Schedules and runs that cannot be processed.")
 
 
 class Identity(Resource):
@@ -97,6 +98,7 @@ async def of(service: Service) -> Status:
             oldest_due_seconds=max(0, service.clock().timestamp() - earliest) if earliest else 0,
             clock_behind_seconds=service.housekeeping.clock_behind_seconds,
             schedules_ahead=service.housekeeping.schedules_ahead,
+            set_aside=set_aside.streams(sql),
         )
 
     return await service.store.database.read(read)
@@ -139,6 +141,7 @@ async def republish(access: Access) -> Status:
     access.caller.require()
     if access.service.bus is None:
         raise Refusal("no_nats", "This service has no NATS to publish to. Start it with --nats.")
+    await access.service.bus.forget_ids()
     await access.service.store.database.write(lambda sql: set_mark(sql, "relay", 0))
     access.service.wake("relay")
     return await of(access.service)
