@@ -40,7 +40,9 @@ async def set_up() -> AsyncIterator[Stage]:
         # Built without the environment, whose TIMEKEPT_ variables may name a real database or broker.
         settings = Settings.model_construct(data=folder, port=0, drain_seconds=1)
         service = await parts.enter_async_context(serving(settings))
-        http = await parts.enter_async_context(aiohttp.ClientSession())
+        # After a stall, the service may close an idle connection just as a POST reuses it.
+        connector = aiohttp.TCPConnector(force_close=True)
+        http = await parts.enter_async_context(aiohttp.ClientSession(connector=connector))
         admin = Client(http, service.settings.issuer, WORKSPACE, service.storage.admin_key)
         await admin.post("/v1/workspaces", {"id": WORKSPACE})
         manager, agent = await _with_new_key(admin, "manager"), await _with_new_key(admin, "agent")
