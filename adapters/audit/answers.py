@@ -9,6 +9,7 @@ from timekept.domain.exclusions import Excluded
 from timekept.domain.reasons import PAUSES, RUNS
 from timekept.domain.run import Run
 from timekept.domain.schedule import Schedule
+from timekept.domain.terms import Terms
 from timekept.domain.values import Actor
 
 _STATES = {
@@ -108,9 +109,13 @@ def after_end(
     return f"{_no_run(moment, now)} because {cause}."
 
 
-def not_due(moment: datetime, previous: datetime | None, following: datetime | None) -> str:
+def not_due(moment: datetime, terms: Terms, previous: datetime | None, following: datetime | None) -> str:
     nearest = [in_words(each) for each in (previous, following) if each]
     hint = ("", "; the nearest is {}", "; the nearest are {} and {}")[len(nearest)].format(*nearest)
+    if terms.starts_at and moment < terms.starts_at:
+        return f"{in_words(moment)} is before the schedule's starts_at, so it is not a due time{hint}."
+    if terms.ends_at and moment > terms.ends_at:
+        return f"{in_words(moment)} is after the schedule's ends_at, so it is not a due time{hint}."
     return f"{in_words(moment)} is not one of the schedule's due times{hint}."
 
 

@@ -94,7 +94,8 @@ class ExportReader:
         self._check_end(header)
 
     def _records(self) -> Iterator[tuple[bytes, dict[str, Any]]]:
-        for self._line, raw in enumerate(self._lines, 1):
+        for raw in self._lines:
+            self._line += 1
             if line := raw.removeprefix(BOM_UTF8).strip():
                 try:
                     record = orjson.loads(line)

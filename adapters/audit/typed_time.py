@@ -32,7 +32,7 @@ def parse(text: str, now: datetime, zone_name: str = "UTC") -> datetime:
             if EARLIEST <= moment < LATEST:
                 return moment
             raise ValueError(f"it must lie between the years {EARLIEST.year} and {LATEST.year}")
-        cause = "it needs a time of day"
+        cause = "it must end in a time of day, and then at most a zone such as UTC, +01:00 or Europe/Berlin"
     except (ValueError, OverflowError) as error:
         cause = str(error)
     examples = "'2027-03-02 06:00', 'tuesday 06:00' or '2027-03-02T06:00:00Z'"

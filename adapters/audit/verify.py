@@ -85,8 +85,8 @@ def verify_report(document: bytes, jwks: Any) -> ReportVerification:
     except (ValueError, LookupError, TypeError):
         message = "The file is neither an export nor a sealed report: both are JSON in UTF-8."
         return ReportVerification([Problem(message)])
-    if flaw := flaw or (repeats_a_name(document) and "gives a field twice"):
-        return ReportVerification([Problem(f"The report {flaw}.")])
+    if flaw or repeats_a_name(document):
+        return ReportVerification([Problem(f"The report {flaw or 'gives a field twice'}.")])
     return ReportVerification(
         workspace=report["workspace"],
         fingerprints=[seal["kid"]],

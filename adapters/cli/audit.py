@@ -87,7 +87,8 @@ def verify(
         if is_report:
             result = verify_report(files.whole(lines), given_keys)
         else:
-            result = verify_export(lines, given_keys, since and opened.enter_context(files.reading(since)))
+            earlier = opened.enter_context(files.reading(since)) if since else None
+            result = verify_export(lines, given_keys, earlier)
     audit_output.verification(result, as_json)
     raise typer.Exit(0 if result.ok else 1)
 

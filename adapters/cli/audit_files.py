@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -84,7 +85,7 @@ def downloaded(lines: Iterator[bytes]) -> Iterator[bytes]:
 
 def sniffed(lines: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
     """Whether a file is a report rather than an export, and its lines again."""
-    first = next((line for line in lines if line.strip()), b"")
+    first = next((line for line in lines if line.removeprefix(BOM_UTF8).strip()), b"")
     is_export = any(name in first for name in _EXPORT_FIELDS) and "seal" not in _parsed(first)
     return not is_export, chain([first], lines)
 

@@ -34,6 +34,7 @@ Outcome = Literal[
     "undecided",
     "upcoming",
 ]
+Decision = dict[str, Any]  # A row of the occurrences view.
 _MILESTONES = tuple(
     event.TOPIC
     for event in (runs.RunDeclared, runs.RunStarted, runs.RunOverdue, runs.RunFinished, runs.RunGivenBack)
@@ -85,9 +86,9 @@ def _look_up(sql: Sql, schedule: Schedule, at: datetime) -> _Record:
     due_at = _meant(sql, schedule, at)
     if due_at is None:
         return _Record(None)
-    stream, row = schedule.stream, _last_decision(sql, schedule, due_at)
+    stream, row = schedule.stream, _decision_about(sql, schedule, due_at)
     decision = correction = 0
-    if row and due_at <= (row["until"] or row["due_at"]):
+    if row:
         correction = pauses.last_before(sql, stream, "corrected", due_at)
         reopened = correction > row["position"] and row["outcome"] != "fired"
         decision = 0 if reopened else row["position"]
@@ -113,9 +114,8 @@ def _meant(sql: Sql, schedule: Schedule, at: datetime) -> datetime | None:
             return previous
     except UNUSABLE_CALENDAR:
         pass
-    if recorded and at <= (recorded["until"] or recorded["due_at"]) <= until:
-        return recorded["until"] or recorded["due_at"]  # type: ignore[no-any-return]
-    return None
+    moved: datetime | None = recorded["due_at"] if recorded else None
+    return moved if moved and moved > at else None
 
 
 def _around(schedule: Schedule, at: datetime) -> tuple[datetime | None, datetime | None]:
@@ -127,9 +127,20 @@ def _around(schedule: Schedule, at: datetime) -> tuple[datetime | None, datetime
     return timetable.last_due(first, at - TICK), timetable.next_after(at - TICK)
 
 
-def _last_decision(sql: Sql, schedule: Schedule, until: datetime) -> dict[str, Any] | None:
-    rows = occurrences.page(sql, schedule.workspace, schedule=schedule.id, until=until, limit=1).rows
-    return rows[0] if rows else None
+def _decision_about(sql: Sql, schedule: Schedule, due_at: datetime) -> Decision | None:
+    """After a clock correction a time can have two. A firing stands, and otherwise the later one does."""
+    rows = (_last_decision(sql, schedule, due_at, outcome) for outcome in (None, "missed"))
+    covering = [row for row in rows if row and due_at <= (row["until"] or row["due_at"])]
+    return max(covering, key=lambda row: (row["outcome"] == "fired", row["position"]), default=None)
+
+
+def _last_decision(
+    sql: Sql, schedule: Schedule, until: datetime, outcome: str | None = None
+) -> Decision | None:
+    page = occurrences.page(
+        sql, schedule.workspace, schedule=schedule.id, outcome=outcome, until=until, limit=1
+    )
+    return page.rows[0] if page.rows else None
 
 
 class _Inquiry:
@@ -203,7 +214,7 @@ class _Inquiry:
             return self._say("not_due", answer, [self._version(1)], reason="calendar_unusable")
         if following and ended_at and following > ended_at:
             following = None
-        answer = answers.not_due(self._at, previous, following)
+        answer = answers.not_due(self._at, self._schedule.terms, previous, following)
         return self._say(
             "not_due", answer, [self._version(1)], previous_due_at=previous, next_due_at=following
         )

@@ -1,7 +1,7 @@
 """Schedules and runs as they stood at a moment, folded from a workspace's events."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from timekept.domain.base import A, AnyEvent
@@ -28,8 +28,11 @@ class Standing:
         return [*self.older_open_runs.values(), *self.latest_runs.values()][::-1]
 
     def copy(self) -> "Standing":
-        return Standing(
-            **{name: dict(each) if isinstance(each, dict) else each for name, each in vars(self).items()}
+        return replace(
+            self,
+            schedules=dict(self.schedules),
+            latest_runs=dict(self.latest_runs),
+            older_open_runs=dict(self.older_open_runs),
         )
 
     def fold(self, event: AnyEvent) -> None:

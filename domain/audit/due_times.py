@@ -30,17 +30,14 @@ class DueTimes:
         if recorded and (recorded <= after or recorded in self.already_fired):
             raise Violation(f"it makes {named(recorded)} due, which has passed or has been decided already")
         try:
-            ours = self.timetable.next_after(after)
-            for fired_at in self.already_fired:
-                if fired_at == ours:
-                    after, ours, was_due = fired_at, self.timetable.next_after(fired_at), True
+            passed, ours = self._next_unfired(after)
         except ValueError as error:
             return self._cannot_work_out(error)
         if ours == recorded:
             return None
         difference = f"the time after {named(after)} is {named(ours)} by the calendar, not {named(recorded)}"
         shift = zone_drift.shift_that_explains(
-            self.timetable, after, recorded, was_due=was_due, known=self._shift
+            self.timetable, passed, recorded, was_due=was_due or passed != after, known=self._shift
         )
         if shift is None:
             raise Violation(difference)
@@ -50,7 +47,7 @@ class DueTimes:
     def check_is_due(self, moment: datetime) -> None:
         with self._working_out():
             if zone_drift.Shifted(self.timetable, zone_drift.NO_SHIFT).has(moment):
-                return
+                return None
             difference = f"{named(moment)} is not a time of the calendar"
             for shift in zone_drift.shifts_of(self.timetable):
                 if zone_drift.Shifted(self.timetable, shift).has(moment):
@@ -61,9 +58,9 @@ class DueTimes:
     def check_none_between(self, due_at: datetime, now: datetime) -> None:
         """Nothing else may have fallen due by the time that a command skipped `due_at`."""
         with self._working_out():
-            following = self.timetable.next_after(due_at)
-            if following is None or following > now or following in self.already_fired:
-                return
+            _, following = self._next_unfired(due_at)
+            if following is None or following > now:
+                return None
             difference = f"the due time {named(following)} has no decision"
             for shift in zone_drift.shifts_of(self.timetable):
                 shifted = zone_drift.Shifted(self.timetable, shift)
@@ -104,6 +101,14 @@ class DueTimes:
         with self._working_out():
             return self.timetable.start_of(due_at)
         return due_at
+
+    def _next_unfired(self, after: datetime) -> tuple[datetime, datetime | None]:
+        """The last fired time stepped over, or else `after`, and the time that follows it."""
+        following = self.timetable.next_after(after)
+        for fired_at in self.already_fired:
+            if fired_at == following:
+                after, following = fired_at, self.timetable.next_after(fired_at)
+        return after, following
 
     def _exclusion(self, due_at: datetime) -> str | None:
         excluded = self.timetable.excluded(due_at)

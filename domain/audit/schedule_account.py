@@ -70,8 +70,7 @@ class ScheduleAccount:
         if event.until != event.due_at:
             self.times.check_is_due(event.until)
         self._move_on(event.until, event.next_due_at)
-        fired_since = any(event.until < moment <= event.at for moment in self.times.already_fired)
-        if not (fired_since or (event.next_due_at and event.next_due_at <= event.at)):
+        if event.next_due_at is None or event.next_due_at > event.at:
             raise Violation(
                 f"{named(event.until)} was the latest due time, so it had to be decided, not missed"
             )
@@ -98,8 +97,8 @@ class ScheduleAccount:
             raise Violation(
                 "it corrects the clock of a schedule that is not paused with decisions in the future"
             )
-        known = {moment for moment in (*self._latest_fired, *self.times.already_fired) if moment > event.at}
-        if reopened := known.difference(event.already_fired):
+        known = {*self._latest_fired, *self.times.already_fired}
+        if reopened := {moment for moment in known if moment > event.at}.difference(event.already_fired):
             raise Violation(f"it reopens {named(min(reopened))}, which has fired")
         forgotten = self._runs > len(self._latest_fired)
         for moment in set(event.already_fired) - known:

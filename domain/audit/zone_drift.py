@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from timekept.domain import zones
 from timekept.domain.calendars import Cron
 from timekept.domain.timetable import TICK, Timetable
 from timekept.domain.values import LATEST
 
 NO_SHIFT = timedelta()
 _QUARTER = timedelta(minutes=15)
-LARGEST_SHIFT = 8 * _QUARTER
 _SHIFTS = sorted((quarters * _QUARTER for quarters in range(-8, 9)), key=abs)
 _FIXED_ZONES = ("Etc/", "UTC", "UCT", "GMT", "Greenwich", "Universal", "Zulu")
 
@@ -52,7 +52,7 @@ def shift_that_explains(
     if not can_drift(timetable):
         return None
     following = recorded or LATEST
-    for shift in (known, *_SHIFTS, *_gap_shifts(timetable.next_after(after), recorded)):
+    for shift in (known, *_SHIFTS, *_gap_shifts(timetable, after, recorded)):
         new = Shifted(timetable, shift)
         for old in (Shifted(timetable, each) for each in {shift, known, NO_SHIFT}):
             if was_due and (not old.has(after) or _repeats(old, after, new, following)):
@@ -66,11 +66,12 @@ def shift_that_explains(
     return None
 
 
-def _gap_shifts(ours: datetime | None, recorded: datetime | None) -> Iterator[timedelta]:
-    """A time in a daylight-saving gap moves to the gap's end, which is any number of minutes away."""
+def _gap_shifts(timetable: Timetable, after: datetime, recorded: datetime | None) -> Iterator[timedelta]:
+    """A time in a daylight-saving gap, theirs or ours, moves to the gap's end: any number of minutes."""
+    ours, zone = timetable.next_after(after), zones.zone(timetable.terms.calendar.zone_name)
     if ours and recorded and abs(recorded - ours) < 4 * _QUARTER:
-        later = max(ours, recorded)
-        if later.minute % 15 == 0 and not (recorded - ours) % timedelta(minutes=1):
+        ends_our_gap = ours.astimezone(zone).utcoffset() != (ours - TICK).astimezone(zone).utcoffset()
+        if ends_our_gap or recorded.timestamp() % _QUARTER.total_seconds() == 0:
             yield recorded - ours
 
 
