@@ -5,7 +5,6 @@ import platform
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,15 +37,15 @@ def fsync_seconds(writes: int = 200) -> float:
     return statistics.median(costs)
 
 
-def peak_memory_mb(leader: int) -> float | None:
-    """The sum of the peak resident sizes of a process and of those in its group."""
-    peaks = [_field(folder / "status", "VmHWM") for folder, _ in _group(leader)]
+def peak_memory_mb(pid: int) -> float | None:
+    """The sum of the peak resident sizes of a process and its descendants."""
+    peaks = [_field(PROC / str(member) / "status", "VmHWM") for member in _family(pid)]
     return sum(int(peak.split()[0]) for peak in peaks if peak) * 1024 / 1e6 or None
 
 
-def cpu_seconds(leader: int) -> float:
-    """User and system time so far of a process and of those in its group."""
-    return sum(int(stat[11]) + int(stat[12]) for _, stat in _group(leader)) / TICKS_PER_SECOND
+def cpu_seconds(pid: int) -> float:
+    """User and system time so far of a process and its descendants, ended ones included."""
+    return sum(int(ticks) for stat in _family(pid).values() for ticks in stat[11:15]) / TICKS_PER_SECOND
 
 
 def busy_seconds() -> float:
@@ -57,13 +56,17 @@ def busy_seconds() -> float:
     return sum(map(int, (user, nice, system, *interrupts_and_stolen))) / TICKS_PER_SECOND
 
 
-def _group(leader: int) -> Iterator[tuple[Path, list[str]]]:
-    """Each member's folder, and the fields of its `stat` that follow its name."""
+def _family(pid: int) -> dict[int, list[str]]:
+    """A process and its descendants, each with the fields of its `stat` that follow its name."""
+    stats = {}
     for folder in PROC.glob("[0-9]*"):
         with suppress(OSError):  # It has just ended.
-            stat = (folder / "stat").read_text().rpartition(")")[2].split()
-            if int(stat[2]) == leader:
-                yield folder, stat
+            stats[int(folder.name)] = (folder / "stat").read_text().rpartition(")")[2].split()
+    family, generation = {}, {pid} & stats.keys()
+    while generation:
+        family |= {member: stats[member] for member in generation}
+        generation = {child for child, stat in stats.items() if int(stat[1]) in generation}
+    return family
 
 
 def _field(path: Path, name: str) -> str | None:

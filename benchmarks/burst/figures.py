@@ -30,6 +30,7 @@ class Round:
     cpu_seconds: dict[str, float] = field(default_factory=dict)
     setup: dict[str, float] = field(default_factory=dict)
     profile: str | None = None
+    disturbed: bool = False
 
     @property
     def faults(self) -> list[str]:
@@ -85,6 +86,7 @@ def median_round(rounds: Sequence[Round]) -> Round:
         **{name: median_of(getattr(one, name) for one in rounds) for name in medians},
         **{name: sum(getattr(one, name) for one in rounds) for name in sums},
         token_faults=[fault for one in rounds for fault in one.token_faults],
+        disturbed=2 * sum(one.disturbed for one in rounds) >= len(rounds),
         curve=by_last[len(rounds) // 2].curve,
     )
 

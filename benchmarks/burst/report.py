@@ -44,13 +44,15 @@ def print_table(rounds: dict[str, list[Round]], medians: dict[str, Round], size:
         table.add_column(heading, justify="right")
     for name, middle in medians.items():
         ratios = [_ratio(figures.times_sooner(middle, medians[rival])) for rival in baselines]
-        table.add_row(CONTENDERS[name].title, *_cells(middle, size), *ratios)
+        table.add_row(_marked(CONTENDERS[name].title, middle), *_cells(middle, size), *ratios)
         if len(rounds[name]) > 1:
             for number, played in enumerate(rounds[name], start=1):
-                table.add_row(f"  round {number}", *_cells(played, size), style="dim")
+                table.add_row(_marked(f"  round {number}", played), *_cells(played, size), style="dim")
     print(f"\n{size:,} schedules due at one instant. Seconds after it until a start reaches the agent;")
     print("times are medians of the rounds, faults are sums; 2x means the last start came twice as soon.\n")
     Console(width=WIDTH).print(table, "")
+    if any(played.disturbed for own in rounds.values() for played in own):
+        print("* Other programs were busy during the burst (for a median: in half its rounds or more).\n")
 
 
 def print_verdicts(medians: dict[str, Round]) -> None:
@@ -66,7 +68,8 @@ def print_verdicts(medians: dict[str, Round]) -> None:
 
 def _verdicts(own: Round, target: Target, medians: dict[str, Round]) -> list[tuple[bool | None, str]]:
     ratio = figures.times_sooner(own, medians.get(target.rival))
-    fast = None if ratio is None else ratio >= target.times_sooner
+    comparable = ratio is not None and not (own.disturbed or medians[target.rival].disturbed)
+    fast = ratio >= target.times_sooner if comparable else None
     prompt = own.first is not None and 0 <= own.first <= figures.FIRST_START_TARGET
     sound = ", ".join(own.faults) or f"{own.tokens_checked} tokens checked"
     return [
@@ -77,6 +80,10 @@ def _verdicts(own: Round, target: Target, medians: dict[str, Round]) -> list[tup
         (prompt, f"first start within {figures.FIRST_START_TARGET} s: {_seconds(own.first)} s"),
         (not own.faults, f"none early, missed or sent twice, and valid tokens: {sound}"),
     ]
+
+
+def _marked(title: str, played: Round) -> str:
+    return f"{title} *" if played.disturbed else title
 
 
 def _cells(played: Round, size: int) -> list[str]:

@@ -1,6 +1,7 @@
 """One round of one contender: set up, wait for the instant, and read the stub."""
 
 import argparse
+import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +11,9 @@ from benchmarks.burst import figures, report
 from benchmarks.burst.contenders import Armed, Contender, Order
 from benchmarks.errors import BenchmarkError
 from benchmarks.servers import Stub
+
+QUIET_CORES = 0.2
+"""If other programs use more than this during a burst, its times say little."""
 
 POLL_SECONDS = 0.1
 PATIENCE_SECONDS = 60
@@ -38,17 +42,18 @@ def _measure(armed: Armed, stub: Stub, args: argparse.Namespace, stem: Path) -> 
         profile = None
         if args.profile and armed.fleet:
             profile = str(sampling.enter_context(profiling.recording(armed.service.pid, args.profile, stem)))
-        before = _cpu_seconds(armed, stub)
+        before, began = _cpu_seconds(armed, stub), time.monotonic()
         instants.sleep_until(due_at + POLL_SECONDS)
         _await_starts(armed, stub, args.size)
-        after = _cpu_seconds(armed, stub)
+        after, elapsed = _cpu_seconds(armed, stub), time.monotonic() - began
     time.sleep(args.linger)
     _require_running(armed)
     log = stub.get_json("/log")
     played = figures.count(log["starts"], due_at, args.size)
     played.malformed, played.other_calls = log["malformed"], log["other_calls"]
     played.peak_memory_mb = machine.peak_memory_mb(armed.service.pid)
-    played.cpu_seconds = {name: round(after[name] - before[name], 2) for name in after}
+    played.cpu_seconds = {name: max(0, round(after[name] - before[name], 2)) for name in after}
+    played.disturbed = played.cpu_seconds["others"] / elapsed > QUIET_CORES
     played.setup, played.profile = armed.setup, profile
     if armed.fleet:
         played.tokens_checked = len(log["tokens"])
@@ -73,6 +78,8 @@ def _require_running(armed: Armed) -> None:
 
 
 def _cpu_seconds(armed: Armed, stub: Stub) -> dict[str, float]:
-    """The rest is the database, the broker and anything else that the machine is busy with."""
+    """Support is the database, the broker and the benchmark itself; others are no part of it."""
     service, agent = machine.cpu_seconds(armed.service.pid), machine.cpu_seconds(stub.pid)
-    return {"service": service, "stub": agent, "rest": machine.busy_seconds() - service - agent}
+    ours = machine.cpu_seconds(os.getpid())
+    others = machine.busy_seconds() - ours
+    return {"service": service, "stub": agent, "support": ours - service - agent, "others": others}

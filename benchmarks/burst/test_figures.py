@@ -43,3 +43,10 @@ def test_good_rounds_do_not_hide_the_faults_of_a_bad_one():
     rounds = [figures.count(one, DUE, 2) for one in (starts(1, 2), starts(1), starts(1, 3))]
     middle = figures.median_round(rounds)
     assert (middle.last, middle.faults) == (3, ["1 missed"])
+
+
+def test_a_median_is_disturbed_once_half_of_its_rounds_are():
+    quiet, busy = figures.count(starts(1), DUE, 1), figures.count(starts(9), DUE, 1)
+    busy.disturbed = True
+    assert figures.median_round([quiet, busy]).disturbed
+    assert not figures.median_round([quiet, busy, quiet]).disturbed
