@@ -53,7 +53,11 @@ class JetStream:
         # Acknowledgements cost more than messages. Those of the first and the last prove the ones between,
         # if the stream grew by just that many. If not, all go again, and the stream drops the repeats.
         ends = await self._send(messages, acknowledged={0, len(messages) - 1})
-        if len(ends) == 2 and ends[1].seq - ends[0].seq == len(messages) - 1 and not any(a.duplicate for a in ends):
+        if (
+            len(ends) == 2
+            and ends[1].seq - ends[0].seq == len(messages) - 1
+            and not any(a.duplicate for a in ends)
+        ):
             return Published(len(messages), ends[1].seq)
         acks = ends if len(messages) <= 2 else await self._send(messages, acknowledged=range(len(messages)))
         return Published(len(acks), max(ack.seq for ack in acks))

@@ -8,7 +8,7 @@ from typing import Any
 
 from timekept.adapters.loops.loop import monotonic
 from timekept.adapters.operations.access import READERS, Access, caller_with_id
-from timekept.adapters.operations.shapes import LARGEST_PAGE
+from timekept.adapters.operations.shapes import LARGEST_PAGE, count_that_fits
 from timekept.adapters.store import log
 from timekept.adapters.store.log import Entry
 from timekept.adapters.store.public_form import cloud_event
@@ -18,14 +18,17 @@ from timekept.projections.tables import Sql, one
 
 _EVENT_ID = re.compile(r"(([\w-]+)/\w+/[\w-]+)/([0-9]{1,15})", re.ASCII)
 _HEARTBEAT_SECONDS = 10
+_CHAINED = (
+    "FROM links l CROSS JOIN stored_events e WHERE e.{} = l.position "
+    "AND l.workspace = ? AND l.sequence > ? ORDER BY l.sequence LIMIT ?"
+)
 BEGINNING = "0"
 
 
 async def page(access: Access, after: str | None, limit: int) -> tuple[list[Entry], bool]:
     """Oldest first, and whether there are more. `after` is an event's id."""
     sequence = await place_of(access, after)
-    entries = await access.read(lambda sql: chained_after(sql, access.workspace, sequence, limit + 1))
-    return entries[:limit], len(entries) > limit
+    return await access.read(lambda sql: _page_after(sql, access.workspace, sequence, limit))
 
 
 async def place_of(access: Access, event_id: str | None) -> int:
@@ -56,7 +59,7 @@ async def follow(access: Access, sequence: int) -> AsyncIterator[list[Entry]]:
     def read(sql: Sql) -> list[Entry] | None:
         if caller_with_id(service, sql, access.caller.key_id) is None:
             return None
-        return chained_after(sql, access.workspace, sequence, LARGEST_PAGE)
+        return _page_after(sql, access.workspace, sequence, LARGEST_PAGE)[0]
 
     while not service.stopping.is_set() and (entries := await access.read(read)) is not None:
         sequence += len(entries)
@@ -89,8 +92,11 @@ async def history(access: Access, kind: type[Aggregate], id: str) -> list[dict[s
 
 
 def chained_after(sql: Sql, workspace: str, sequence: int, limit: int) -> list[Entry]:
-    clauses = (
-        f"FROM links l CROSS JOIN stored_events e WHERE e.{sql.position} = l.position "
-        "AND l.workspace = ? AND l.sequence > ? ORDER BY l.sequence LIMIT ?"
-    )
-    return log.select(sql, clauses, (workspace, sequence, limit))
+    return log.select(sql, _CHAINED.format(sql.position), (workspace, sequence, limit))
+
+
+def _page_after(sql: Sql, workspace: str, sequence: int, limit: int) -> tuple[list[Entry], bool]:
+    query = f"SELECT length(e.state) {_CHAINED.format(sql.position)}"
+    sizes = [size for (size,) in sql.all(query, (workspace, sequence, limit + 1))]
+    count = count_that_fits(sizes[:limit])
+    return chained_after(sql, workspace, sequence, count) if sizes else [], len(sizes) > count

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from timekept.adapters.operations import schedule_shapes as shapes
 from timekept.adapters.operations.access import READERS, Access
 from timekept.adapters.operations.schedule_shapes import Occurrence, ScheduleBody, ScheduleResource
-from timekept.adapters.operations.shapes import DEFAULT_PAGE, Count, Listing, Resource
+from timekept.adapters.operations.shapes import DEFAULT_PAGE, Count, Listing, Resource, count_that_fits
 from timekept.adapters.store.transaction import Transaction
 from timekept.domain.agent import Agent
 from timekept.domain.calendars import Calendar
@@ -24,7 +24,7 @@ from timekept.domain.values import Instant, Value
 from timekept.domain.workspace import ChargedTo, ModelKey
 from timekept.projections import due_times, occurrences
 from timekept.projections import schedules as schedule_view
-from timekept.projections.paging import newest_first
+from timekept.projections.paging import Page, newest_first
 from timekept.projections.tables import Sql
 
 
@@ -107,6 +107,7 @@ async def page(
     access.caller.require(*READERS)
     filters = {"workspace = ?": access.workspace, "agent = ?": agent, "status = ?": status, "name = ?": name}
     found = await access.view(lambda sql: newest_first(sql, schedule_view.VIEW.table, filters, limit, cursor))
+    found = await access.read(lambda sql: _cut_to_size(sql, found))
     return Listing(items=await shapes.of_rows(access, found.rows), next=found.next)
 
 
@@ -192,6 +193,19 @@ async def _act_on_all(
         return Affected(count=len(affected), schedule_ids=[schedule.id for schedule in affected])
 
     return await access.command(work)
+
+
+def _cut_to_size(sql: Sql, found: Page) -> Page:
+    """A schedule's first event holds its input, which is what can make it large."""
+    query = (
+        "SELECT batch.stream, length(e.state) FROM batch CROSS JOIN stored_events e "
+        "WHERE e.originator_id = batch.stream AND e.originator_version = 1"
+    )
+    sizes: dict[str, int] = dict(
+        sql.batch({"stream": "text"}, [(row["stream"],) for row in found.rows], query)
+    )
+    rows = found.rows[: count_that_fits(sizes.get(row["stream"], 0) for row in found.rows)]
+    return found if len(rows) == len(found.rows) else Page(rows, str(rows[-1]["position"]))
 
 
 def _resource(access: Access, sql: Sql, schedule: Schedule) -> ScheduleResource:

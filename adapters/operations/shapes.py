@@ -1,5 +1,7 @@
 """Shapes that several operations share."""
 
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -8,8 +10,14 @@ from timekept.adapters.store.vault import input_json
 
 T = TypeVar("T")
 DEFAULT_PAGE, LARGEST_PAGE = 50, 1000
+_LARGEST_PAGE_BYTES = 8 << 20
 LARGEST_INPUT = 256 * 1024
 ID_PATTERN = r"^[A-Za-z0-9_.-]{1,200}$"
+
+
+def count_that_fits(sizes: Iterable[int]) -> int:
+    """How many of these stored items go in one page, so that large ones cannot fill the memory."""
+    return max(1, sum(total <= _LARGEST_PAGE_BYTES for total in accumulate(sizes)))
 
 
 def _within_the_input_limit(input: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import structlog
 from pydantic import BaseModel, ValidationError
 
 from timekept.adapters.agents.registration import Server, agent_id
@@ -15,11 +16,12 @@ from timekept.adapters.store.transaction import Transaction
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
 from timekept.domain.commands import agents, following
-from timekept.domain.errors import Invalid
+from timekept.domain.errors import Invalid, Refusal
 from timekept.domain.news import News
 from timekept.domain.run import Run
 
 _ENDINGS = {"agent.job.end": "completed", "agent.job.error": "failed"}
+log = structlog.get_logger()
 
 
 class AgentEvent(BaseModel):
@@ -39,7 +41,12 @@ class _EndedJob(BaseModel):
 async def receive(access: Access, event: AgentEvent) -> dict[str, Any]:
     access.caller.require("agent")
     if event.event_type == "server.register":
-        return await _register(access, event.details)
+        try:
+            return await _register(access, event.details)
+        except Refusal as refusal:  # The SDK shows its owner little more than our status code.
+            who = {"workspace": access.workspace, "key_id": access.caller.key_id}
+            log.warning("registration refused", **who, code=refusal.code, detail=refusal.message)
+            raise
     if event.event_type in _ENDINGS:
         await _hear_of_an_end(access, event)
     return {}

@@ -24,7 +24,7 @@ MOST_WEBHOOKS = 20
 
 class NewWebhook(Value):
     url: Annotated[str, Field(max_length=2000, pattern=r"^[^\x00-\x20]*$")]
-    events: Annotated[list[Topic], Field(min_length=1, max_length=4)] = list(get_args(Topic))
+    events: list[Topic] = Field(list(get_args(Topic)), min_length=1, max_length=4)
 
 
 class WebhookResource(Resource):

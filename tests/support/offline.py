@@ -1,0 +1,17 @@
+"""Name resolution for a virtual loop that asks no resolver."""
+
+import socket
+
+from tests.support.fake_agent import FakeNetwork
+
+
+def resolve_only(world, names=None):
+    """`names` maps a host to its addresses. Any other name does not exist."""
+    assert isinstance(world.service.transport, FakeNetwork)
+
+    async def getaddrinfo(host, port, **_):
+        if host not in (names or {}):
+            raise socket.gaierror(socket.EAI_NONAME, "unknown name")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (address, 0)) for address in names[host]]
+
+    world.loop.getaddrinfo = getaddrinfo
