@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from timekept.adapters.api.gate import DEEPEST_NESTING, parse_json
 from timekept.adapters.api.problems import field_errors
-from timekept.adapters.pages.wording import UNITS
+from timekept.adapters.cli import typed
+from timekept.adapters.pages.wording import UNITS, count
 from timekept.domain.errors import Invalid, Refusal
-from timekept.domain.values import EARLIEST, LATEST, SuiteRef
+from timekept.domain.values import SuiteRef
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -43,7 +44,7 @@ class Form:
 
     def seconds(self, name: str) -> int | None:
         """A number, with its unit in a field beside it."""
-        amount, unit = self.read(name, whole_number), UNITS.get(self[f"{name}_unit"])
+        amount, unit = self.read(name, typed.whole_number), UNITS.get(self[f"{name}_unit"])
         if amount is not None and unit is None:
             self.reject(name, "needs a unit")
         return None if amount is None or unit is None else amount * unit
@@ -54,7 +55,9 @@ class Form:
             built = model(**without_blanks(values))
         except ValidationError as error:
             for each in field_errors(error.errors()):
-                self.reject(each.field, each.message)
+                self.reject(
+                    each.field, _in_larger_units(each.message) if "seconds" in each.field else each.message
+                )
             return None
         return None if self.errors else built
 
@@ -73,32 +76,33 @@ class Form:
             name for name in self.values if f"{field}.".startswith(f"{name}.") or name.startswith(f"{field}.")
         )
         name = next(related, WHOLE_FORM)
-        sentence = problem if name else f"{field}: {problem}"
+        sentence = (
+            re.sub(r"^(?=is |comes |leaves |needs )", "this ", problem) if name else f"{field}: {problem}"
+        )
         self.errors.setdefault(name, sentence[:1].upper() + sentence[1:] + "." * (sentence[-1:] not in ".?"))
+
+
+def _in_larger_units(problem: str) -> str:
+    """Limits are in seconds, which is seldom the unit that was chosen."""
+
+    def in_words(seconds: re.Match[str]) -> str:
+        amount, unit = _in_largest_unit(int(seconds[0]))
+        return count(amount, unit.removesuffix("s"))
+
+    return re.sub(r"\b[1-9]\d*$", in_words, problem)
+
+
+def _in_largest_unit(seconds: int) -> tuple[int, str]:
+    return next((seconds // size, unit) for unit, size in UNITS.items() if seconds % size == 0)
 
 
 def without_blanks(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def whole_number(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,12}", text):
-        raise ValueError("must be a whole number, such as 3")
-    return int(text)
-
-
 def instant(text: str) -> datetime:
     """A browser's date and time field names no zone, so the labels say UTC."""
-    try:
-        typed = datetime.fromisoformat(text.upper())
-    except ValueError:
-        typed = None
-    if typed is None or not re.match(r"\d{4}-\d\d-\d\d[Tt ]", text):
-        raise ValueError("must be a date and a time, such as 2027-03-01 06:00")
-    moment = typed if typed.tzinfo else typed.replace(tzinfo=UTC)
-    if not EARLIEST <= moment < LATEST:
-        raise ValueError(f"must lie between the years {EARLIEST.year} and {LATEST.year}")
-    return moment.astimezone(UTC)
+    return datetime.fromisoformat(typed.instant(text, zone_required=False))
 
 
 def instant_text(moment: datetime | None) -> str:
@@ -108,8 +112,8 @@ def instant_text(moment: datetime | None) -> str:
 def seconds_text(name: str, seconds: int | None) -> dict[str, str]:
     if not seconds:
         return {name: "", f"{name}_unit": "minutes"}
-    unit = next(unit for unit, size in UNITS.items() if seconds % size == 0)
-    return {name: str(seconds // UNITS[unit]), f"{name}_unit": unit}
+    amount, unit = _in_largest_unit(seconds)
+    return {name: str(amount), f"{name}_unit": unit}
 
 
 def json_object(text: str) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Between a schedule and the text in its form's fields."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from timekept.adapters.cli import typed
 from timekept.adapters.operations.schedule_shapes import ScheduleBody, ScheduleResource
 from timekept.adapters.pages import fields, wording
-from timekept.adapters.pages.fields import Form, instant_text, seconds_text, whole_number
+from timekept.adapters.pages.fields import Form, instant_text, seconds_text
 from timekept.domain.calendars import Calendar, Interval, Once
 
 
@@ -60,15 +61,15 @@ def body_of(form: Form, agent: str, replacing: ScheduleResource | None = None) -
     return form.build(
         ScheduleBody,
         agent=agent,
-        calendar=fields.without_blanks(_calendar(form)),
+        calendar=fields.without_blanks(_calendar(form, replacing.calendar if replacing else None)),
         name=form.read("name", str),
         **job_of(form),
         starts_at=_instant(form, "starts_at", replacing.starts_at if replacing else None),
         ends_at=_instant(form, "ends_at", replacing.ends_at if replacing else None),
-        max_runs=form.read("max_runs", whole_number),
+        max_runs=form.read("max_runs", typed.whole_number),
         exclude=fields.without_blanks(exclude) or None,
         on_failure=form.read("on_failure", str),
-        max_failures=form.read("max_failures", whole_number) if form["on_failure"] == "pause" else None,
+        max_failures=form.read("max_failures", typed.whole_number) if form["on_failure"] == "pause" else None,
         timeout_seconds=form.seconds("timeout_seconds"),
         spread_seconds=form.seconds("spread_seconds"),
     )
@@ -83,15 +84,15 @@ def job_of(form: Form) -> dict[str, Any]:
     }
 
 
-def _calendar(form: Form) -> dict[str, Any]:
+def _calendar(form: Form, before: Calendar | None) -> dict[str, Any]:
     match kind := form["calendar.kind"]:
         case "daily":
-            return {"kind": kind, "hour": form.read("calendar.hour", whole_number)}
+            return {"kind": kind, "hour": form.read("calendar.hour", typed.whole_number)}
         case "weekly":
             return {
                 "kind": kind,
                 "day": form["calendar.day"],
-                "hour": form.read("calendar.hour", whole_number),
+                "hour": form.read("calendar.hour", typed.whole_number),
             }
         case "cron":
             expression, zone = form.read("calendar.expression", str), form.read("calendar.timezone", str)
@@ -99,7 +100,10 @@ def _calendar(form: Form) -> dict[str, Any]:
         case "interval":
             return {"kind": kind, "seconds": form.seconds("calendar.seconds")}
         case "once":
-            return {"kind": kind, "at": form.read("calendar.at", fields.instant)}
+            return {
+                "kind": kind,
+                "at": _instant(form, "calendar.at", before.at if isinstance(before, Once) else None),
+            }
     form.reject("calendar.kind", "choose a calendar")
     return {}
 
@@ -119,18 +123,11 @@ def _instant(form: Form, name: str, before: datetime | None) -> datetime | None:
     return before if before and typed == before.replace(microsecond=0) else typed
 
 
-def _dates(text: str) -> list[date]:
-    dates = []
-    for word in re.findall(r"[^\s,;]+", text):
-        try:
-            dates.append(date.fromisoformat(word))
-        except ValueError:
-            raise ValueError(f"“{word[:40]}” is not a date such as 2027-12-27") from None
-    return dates
+def _dates(text: str) -> list[str]:
+    return [typed.day(word) for word in re.findall(r"[^\s,;]+", text)]
 
 
 def _region(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z]{2}(-[A-Za-z0-9 ]{1,30})?", text):
+    if not re.fullmatch(r"[A-Z]{2}(-[\w ]{1,30})?", region := typed.country(text), re.ASCII):
         raise ValueError("must be a country code such as DE, or one with a region such as DE-BY")
-    country, dash, region = text.partition("-")
-    return country.upper() + dash + (region.upper() if len(region) <= 3 else region)  # Longer ones are names.
+    return region

@@ -87,9 +87,9 @@ async def cancel(visit: Visiting, schedule: str) -> Response:
 
 @router.post("/schedules/{schedule}/run")
 async def start_now(visit: Visiting, schedule: str) -> Response:
-    async def action() -> str:
+    async def action() -> Response:
         id = await visit.once(partial(runs.start_from_schedule, schedule_id=schedule))
-        return f"Run {wording.short(id)} is starting."
+        return visit.redirect(f"{visit.home}/runs/{id}")
 
     return await visit.act(action())
 

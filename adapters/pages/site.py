@@ -21,6 +21,7 @@ from timekept.adapters.service import Service
 from timekept.domain.errors import NotFound
 
 _PAGES = (sign_in_routes, overview_routes, agent_routes, form_routes, schedule_routes, run_routes)
+ROUTERS = tuple(router for module in _PAGES for router in module.ROUTERS)
 _FOR_PROGRAMS = ("/v1/", "/w/", "/.well-known/")
 
 
@@ -28,13 +29,15 @@ def install(app: FastAPI, service: Service) -> None:
     """Add the pages to the service's application, after the API."""
     files = gate.router("/static", signed_in=False)
     files.add_api_route("/{name}", _asset)
-    for router in (files, *(each for module in _PAGES for each in module.ROUTERS)):
+    for router in (files, *ROUTERS):
         app.include_router(router)
     as_problem = app.exception_handlers[HTTPException]
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> object:
-        if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(_FOR_PROGRAMS):
+        if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(
+            _FOR_PROGRAMS
+        ):
             visit = Visit(request)
             visit.caller = await sessions.caller_of(service, visit.cookie("session"))
             response = await gate.error_page(visit, error.status_code, "There is no page at this address.")

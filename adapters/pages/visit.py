@@ -33,7 +33,8 @@ _HEADERS = {
 
 
 class _Made(Protocol):
-    id: str
+    @property
+    def id(self) -> str: ...
 
 
 @dataclass
@@ -96,11 +97,12 @@ class Visit:
             self.set_cookie(response, "notice", sealed, _NOTICE_SECONDS)
         return response
 
-    async def act(self, action: Awaitable[str]) -> Response:
+    async def act(self, action: Awaitable[str | Response]) -> Response:
         """Go back to the form's page with the action's words, or with why the state of things forbade it."""
         back = self.form.get("back") or self.home
         try:
-            return self.redirect(back, await action)
+            outcome = await action
+            return outcome if isinstance(outcome, Response) else self.redirect(back, outcome)
         except Refusal as refusal:
             if type(refusal) is not Refusal:
                 raise

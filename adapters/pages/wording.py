@@ -75,7 +75,7 @@ def choices(anything: str, statuses: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def suite(ref: SuiteRef | None) -> str:
-    return f"Suite {ref.name}, version {ref.version}" if ref else "A plain job"
+    return f"Suite {ref.name}, version\N{NO-BREAK SPACE}{ref.version}" if ref else "A plain job"
 
 
 def took(run: RunResource) -> str:
@@ -86,12 +86,20 @@ def took(run: RunResource) -> str:
     )
 
 
-def actor(kind: str, id: str) -> str:
+def actor(kind: str, id: str = "") -> str:
+    """Takes the two parts, or both as `kind:id`."""
+    if not id:
+        kind, _, id = kind.partition(":")
     if kind == "system":
         return f"the {id}"
     if id.startswith("admin-") and kind == "api_key":
         return "the admin key"
     return {"person": id, "agent": "the agent"}.get(kind, f"API key {id}")
+
+
+def supplier(of_verdicts: str) -> str:
+    kind, _, id = of_verdicts.partition(":")
+    return f"The agent, with {id}" if kind == "agent" and id.startswith("key_") else actor(of_verdicts)
 
 
 def count(number: int, noun: str) -> str:
@@ -118,7 +126,8 @@ def duration(seconds: float) -> str:
         return f"{max(0, seconds) * 1000:.0f} ms"
     if seconds < 10:
         return f"{seconds:.2g} s"
-    parts, left = [], round(seconds)
+    parts: list[tuple[int, str]] = []
+    left = round(seconds)
     for unit, size in _SHORT_UNITS.items():
         amount, left = divmod(left, size)
         if amount or parts:

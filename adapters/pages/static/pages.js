@@ -81,7 +81,11 @@ function showErrors(form, page) {
 
 function keepPreviewed(form) {
   let latest;
+  // The browser refuses a half-typed date, which must then be in sight.
+  form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
   form.addEventListener("input", async () => {
+    const once = form.elements["calendar.at"];
+    if (once.validity.badInput && !once.offsetParent) once.value = once.defaultValue;
     latest?.abort();
     const { signal } = (latest = new AbortController());
     await sleep(TYPING_PAUSE_MS);

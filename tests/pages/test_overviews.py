@@ -1,0 +1,88 @@
+from datetime import timedelta
+
+import pytest
+
+from tests.pages.stories import HOME
+from tests.pages.visitor import Visitor
+from tests.support.world import ADMIN_KEY, DAILY, HOURLY, every
+from timekept.adapters.operations import forecast
+
+
+def due(page):
+    """The hours in which something is due."""
+    bars = (each.attributes["title"].split(" UTC: ") for each in page.one(**{"class": "hours"}).all("li"))
+    return {hour: int(count.replace(",", "")) for hour, count in bars if count != "0"}
+
+
+def figures(page):
+    stats = page.one("dl", **{"class": "stats"}).all("div")
+    return {each.one("dt").text: each.one("dd").children[0] for each in stats}
+
+
+@pytest.mark.parametrize(
+    ("calendar", "terms", "total"),
+    [
+        (DAILY, {}, 1),
+        (HOURLY, {}, 24),
+        (HOURLY, {"max_runs": 5}, 5),
+        (HOURLY, {"exclude": {"dates": ["2027-03-01"]}}, 1),
+        (every(1), {"starts_at": "2027-03-01T01:00:00Z", "ends_at": "2027-03-01T03:00:00Z"}, 7201),
+        (every(7), {"starts_at": "2027-03-01T01:00:00Z", "max_runs": 1000}, 1000),
+    ],
+)
+def test_the_forecast_counts_every_time_that_will_run(acme, manager, calendar, terms, total):
+    acme.schedule(calendar, **terms)
+    acme.manager.post(f"schedules/{acme.schedule(HOURLY)}/pause")
+    assert sum(due(manager.open(HOME)).values()) == total
+
+
+def test_with_too_many_schedules_the_forecast_counts_next_times_and_says_so(team, monkeypatch):
+    monkeypatch.setattr(forecast, "_MOST_CALENDARS", 2)
+    for calendar in (HOURLY, HOURLY, DAILY, {"kind": "weekly", "day": "friday", "hour": 6}):
+        team.schedule(calendar)
+    admin = Visitor(team.world, ADMIN_KEY)
+    for page in (admin.open(HOME), admin.open("/admin")):
+        assert due(page) == {"Mon 1 Mar, 01:00": 2, "Mon 1 Mar, 06:00": 1}
+        assert "each schedule counts once" in page.text
+
+
+def test_members_see_their_own_troubles_and_the_admin_everybodys(team):
+    world, other = team.world, team.world.team("globex")
+    team.agent.starts_as, other.agent.obeys_stop = "failed", False
+    team.schedule(HOURLY, on_failure="pause")
+    other.schedule(HOURLY, timeout_seconds=60)
+    other.manager.post(f"schedules/{other.schedule(name='Of globex')}/pause")
+    world.go_to("2027-03-01T01:00:04Z")
+    world.go_to("2027-03-01T01:01:05Z")
+    world.wait(30)
+    ours, every_one = Visitor(world, team.viewer.key).open(HOME), Visitor(world, ADMIN_KEY).open("/admin")
+    assert {"Due": "0", "Paused": "1", "Overdue": "0", "Failed": "1"}.items() <= figures(ours).items()
+    assert {"Due": "24", "Paused": "2", "Overdue": "1", "Failed": "1"}.items() <= figures(every_one).items()
+    for page in (ours, every_one):
+        assert 2.5 <= float(figures(page)["Lateness"].removesuffix(" s")) <= 4.5
+        assert "Mend the agent" in page.one(id="paused-too_many_failures").text
+        assert "Runs view Up to date" in page.text
+    assert "globex" not in ours.text and "Of globex" in every_one.one(id="paused-manual").text
+
+
+def test_the_admin_is_told_of_a_clock_that_is_behind_the_log(acme):
+    world = acme.world
+    acme.schedule()
+    world.go_to("2027-03-01T06:00Z")
+    admin = Visitor(world, ADMIN_KEY)
+    assert "The clock is" not in admin.open("/admin").text
+    world.clock.set(world.clock() - timedelta(hours=3))
+    world.wait(10)
+    assert "The clock is 2 h 59 min behind the log." in admin.open("/admin").text
+
+
+def test_the_admin_is_told_of_a_stalled_loop(acme):
+    admin = Visitor(acme.world, ADMIN_KEY)
+    assert "stalled" not in admin.open("/admin").text
+    acme.world.service._tasks["clock"].cancel()
+    acme.world.wait(60)
+    assert "The clock loop has stalled." in admin.open("/admin").text
+
+
+def test_an_empty_workspace_says_how_to_connect_an_agent(sqlite_world):
+    assert "timekept agent env" in Visitor(sqlite_world, ADMIN_KEY).open("/workspaces/default").text
