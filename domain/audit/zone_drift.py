@@ -1,83 +1,93 @@
-"""Whether other time zone data than ours could explain a recorded due time.
+"""What a calendar's times could have been under other time zone data than ours.
 
-Other data moves a calendar's times by a small shift. It does not drop a day's run, or give a day two.
+Other data gives a zone another offset, near ours, which changes at most once between two due times. It does not
+drop a day's run, or give a day two. Wall-clock times are written here as if they were in UTC.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from timekept.domain import zones
 from timekept.domain.calendars import Cron
-from timekept.domain.timetable import TICK, Timetable
+from timekept.domain.terms import Terms
+from timekept.domain.timetable import TICK
 from timekept.domain.values import LATEST
 
-NO_SHIFT = timedelta()
 _QUARTER = timedelta(minutes=15)
-_SHIFTS = sorted((quarters * _QUARTER for quarters in range(-8, 9)), key=abs)
+_LONGEST_GAP = timedelta(hours=1)
+_DIFFERENCES = sorted((quarters * _QUARTER for quarters in range(-8, 9)), key=abs)
 _FIXED_ZONES = ("Etc/", "UTC", "UCT", "GMT", "Greenwich", "Universal", "Zulu")
 
 
-def can_drift(timetable: Timetable) -> bool:
-    return not timetable.terms.calendar.zone_name.startswith(_FIXED_ZONES)
-
-
-def shifts_of(timetable: Timetable) -> list[timedelta]:
-    return _SHIFTS if can_drift(timetable) else [NO_SHIFT]
-
-
 @dataclass(frozen=True)
-class Shifted:
-    """A timetable as it would be if its zone's offset were different."""
+class OtherZoneData:
+    terms: Terms
+    wall_clock: Cron
+    follows_real_time: bool
 
-    timetable: Timetable
-    shift: timedelta
+    @classmethod
+    def of(cls, terms: Terms) -> "OtherZoneData | None":
+        """None for a calendar that no data can move."""
+        calendar = terms.calendar
+        if not isinstance(calendar, Cron) or calendar.timezone.startswith(_FIXED_ZONES):
+            return None
+        follows_real_time = any(field.startswith("*") for field in calendar.expression.split()[:2])
+        return cls(terms, Cron(kind="cron", expression=calendar.expression), follows_real_time)
 
-    def next_after(self, after: datetime) -> datetime:
-        """`LATEST` stands for none."""
-        terms = self.timetable.terms
-        after = max(after, terms.starts_at - TICK) if terms.starts_at else after
-        unshifted = terms.calendar.next_after(after - self.shift, self.timetable.anchor_at)
-        due_at = unshifted + self.shift if unshifted else LATEST
-        return due_at if due_at <= (terms.ends_at or LATEST) else LATEST
+    def local_dates(self, due_at: datetime) -> set[date]:
+        """The dates on which it would fall, if it is a due time at all."""
+        return {(due_at + offset).date() for offset in self._offsets_when_due(due_at)}
 
-    def has(self, moment: datetime) -> bool:
-        return self.next_after(moment - TICK) == moment
+    def can_follow(self, after: datetime, following: datetime | None, *, was_due: bool) -> bool:
+        """`was_due` says that `after` is a due time itself."""
+        ends_at = self.terms.ends_at or LATEST
+        if following is None:
+            return self.can_wait_until(after, ends_at, was_due=was_due)
+        if not (self.terms.starts_at or following) <= following <= ends_at:
+            return False
+        for wall, old, new in self._changes(after, was_due):
+            if self.follows_real_time:  # The change comes no later than the next time under the old offset.
+                if self._next(min(wall - old, following) + new - TICK) == following + new:
+                    return True
+            elif wall == following + new or (_is_round(following) and old <= wall - following < new):
+                return True
+        return False
+
+    def can_wait_until(self, after: datetime, until: datetime, *, was_due: bool) -> bool:
+        """Whether nothing need fall due after `after` and up to `until`."""
+        for wall, old, new in self._changes(after, was_due):
+            following = (self._next(wall - old + new - TICK) if self.follows_real_time else wall) - new
+            if following > min(until, self.terms.ends_at or until):
+                return True
+        return False
+
+    def _changes(self, after: datetime, was_due: bool) -> Iterator[tuple[datetime, timedelta, timedelta]]:
+        """The next wall-clock time under each possible offset, with that offset and each that might follow it."""
+        if self.terms.starts_at:
+            after = max(after, self.terms.starts_at - TICK)
+        offsets = self._offsets(after)
+        for old in self._offsets_when_due(after) if was_due else offsets:
+            wall = self._next(after + old)
+            yield from ((wall, old, new) for new in offsets)
+
+    def _offsets(self, moment: datetime) -> list[timedelta]:
+        ours = moment.astimezone(zones.zone(self.terms.calendar.zone_name)).utcoffset() or timedelta()
+        return [ours + difference for difference in _DIFFERENCES]
+
+    def _offsets_when_due(self, moment: datetime) -> list[timedelta]:
+        # A fixed time in a daylight-saving gap falls due at the gap's end.
+        reach = _LONGEST_GAP if _is_round(moment) and not self.follows_real_time else timedelta()
+        return [
+            each
+            for each in self._offsets(moment)
+            if self._next(moment + each - reach - TICK) <= moment + each
+        ]
+
+    def _next(self, wall: datetime) -> datetime:
+        return self.wall_clock.next_after(wall, wall) or LATEST
 
 
-def shift_that_explains(
-    timetable: Timetable, after: datetime, recorded: datetime | None, *, was_due: bool, known: timedelta
-) -> timedelta | None:
-    """The shift under which `recorded` follows `after`. `was_due` says that `after` is a due time itself."""
-    if not can_drift(timetable):
-        return None
-    following = recorded or LATEST
-    for shift in (known, *_SHIFTS, *_gap_shifts(timetable, after, recorded)):
-        new = Shifted(timetable, shift)
-        for old in (Shifted(timetable, each) for each in {shift, known, NO_SHIFT}):
-            if was_due and (not old.has(after) or _repeats(old, after, new, following)):
-                continue
-            # The offset changes once at most, and no later than the next time under the old one.
-            if (
-                following > after
-                and new.next_after(min(old.next_after(after), following) - TICK) == following
-            ):
-                return shift
-    return None
-
-
-def _gap_shifts(timetable: Timetable, after: datetime, recorded: datetime | None) -> Iterator[timedelta]:
-    """A time in a daylight-saving gap, theirs or ours, moves to the gap's end: any number of minutes."""
-    ours, zone = timetable.next_after(after), zones.zone(timetable.terms.calendar.zone_name)
-    if ours and recorded and abs(recorded - ours) < 4 * _QUARTER:
-        ends_our_gap = ours.astimezone(zone).utcoffset() != (ours - TICK).astimezone(zone).utcoffset()
-        if ends_our_gap or recorded.timestamp() % _QUARTER.total_seconds() == 0:
-            yield recorded - ours
-
-
-def _repeats(old: Shifted, first: datetime, new: Shifted, second: datetime) -> bool:
-    """Whether both are the same fixed local time, which fires once."""
-    calendar = old.timetable.terms.calendar
-    assert isinstance(calendar, Cron)  # No other calendar has a zone.
-    follows_real_time = any(field.startswith("*") for field in calendar.expression.split()[:2])
-    return not follows_real_time and first - old.shift == second - new.shift
+def _is_round(moment: datetime) -> bool:
+    """Whether an offset could change then."""
+    return moment.timestamp() % _QUARTER.total_seconds() == 0
