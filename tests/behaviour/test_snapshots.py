@@ -1,0 +1,50 @@
+"""Loading an aggregate costs the same however long its history is."""
+
+import pytest
+
+from tests.behaviour.steps import act, fired, runs_left, with_every_role
+from tests.support.world import every
+from timekept.adapters.store import log
+
+
+@pytest.fixture
+def busy(metered):
+    """A team, and its schedule that has fired sixty times."""
+    metered.admin.post("grants", {"runs": 997, "source": "plan"})
+    metered.agent.starts_as = "completed"
+    schedule = metered.schedule(every(1), spread_seconds=0, exclude={"dates": ["2030-01-01"]}, max_runs=62)
+    metered.world.wait(60.5)
+    act(metered, schedule, "pause")
+    return metered, schedule
+
+
+def load(team, *streams):
+    with team.world.service.storage.events.reading() as sql:
+        return log.load(sql, streams)
+
+
+def test_the_events_read_to_load_a_schedule_or_a_workspace_stay_few(busy, monkeypatch):
+    team, schedule = busy
+    read, decode = [], log.decode
+    monkeypatch.setattr(log, "decode", lambda *row: read.append(row) or decode(*row))
+    for stream in (f"acme/schedule/{schedule}", "acme/workspace/acme"):
+        read.clear()
+        assert load(team, stream)[stream].version > 60
+        assert len(read) < 20
+
+
+def test_a_snapshot_gives_the_same_state_as_the_events_alone(busy):
+    team, schedule = busy
+    streams = f"acme/schedule/{schedule}", "acme/workspace/acme"
+    from_snapshots = load(team, *streams)
+    assert len(team.world.sql("DELETE FROM snapshots RETURNING stream")) == 2
+    assert load(team, *streams) == from_snapshots
+
+
+def test_a_damaged_snapshot_is_ignored_and_firing_goes_on(busy):
+    team, schedule = busy
+    team.world.sql("UPDATE snapshots SET state = ? RETURNING stream", b"{broken")
+    with_every_role(team)
+    act(team, schedule, "resume")
+    team.world.wait(5)
+    assert (len(fired(team, schedule)), runs_left(team)) == (62, 1000 - 62)
