@@ -13,6 +13,7 @@ from tests.support.node import Node
 from tests.support.processes import wait_until
 from tests.support.world import ADMIN_KEY, SECRET_KEY, every
 from timekept.adapters.settings import Settings
+from timekept.adapters.store.database import BrokerAway
 
 ROOT = Path(__file__).parents[2]
 
@@ -55,6 +56,29 @@ def test_readiness_fails_while_a_loop_is_stalled_and_names_it(world, team):
     world.sql("ALTER TABLE hidden RENAME TO due_times")
     world.wait(2)
     assert world.admin.get("/readyz") == {"status": "ready"}
+
+
+class AbsentBroker:
+    def __init__(self, settings):
+        pass
+
+    async def stream(self, *_):
+        raise BrokerAway("NATS: no answer in time")
+
+    publish = firings = stream
+
+    async def close(self):
+        pass
+
+
+def test_an_outage_of_nats_shows_in_the_metrics_but_leaves_the_node_ready(make_world, tmp_path, monkeypatch):
+    monkeypatch.setattr("timekept.adapters.service.JetStream", AbsentBroker)
+    world = make_world(data=tmp_path, nats="nats://127.0.0.1:4222")
+    world.wait(40)
+
+    assert world.admin.get("/readyz") == {"status": "ready"}
+    for loop in ("relay", "consumer"):
+        assert value(world, "timekept_loop_silent_seconds", loop=loop) >= 40
 
 
 def test_metrics_count_outcomes_by_reason_retries_and_lateness(busy_world):
