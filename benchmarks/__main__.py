@@ -7,10 +7,12 @@ exit code. Add it to COMMANDS.
 import argparse
 import sys
 
+from benchmarks import audit, busy
 from benchmarks.burst import command as burst
 from benchmarks.errors import BenchmarkError
+from benchmarks.scale import command as scale
 
-COMMANDS = {"burst": burst}
+COMMANDS = {"burst": burst, "busy": busy, "scale": scale, "audit": audit}
 DEFAULT_COMMAND = "burst"
 
 
