@@ -69,7 +69,7 @@ class Service:
         self.address_rules = AddressRules(settings.allow_networks, settings.listens_on_loopback_only)
         self.transport = transport or HttpTransport(self.address_rules)
         self.bus = bus or (JetStream(settings) if settings.nats else None)
-        self.store = Store(storage.events, clock, CONSUMER_GRACE_SECONDS if self.bus else 0)
+        self.store = Store(storage.events, self.vault, clock, CONSUMER_GRACE_SECONDS if self.bus else 0)
         self.metrics = Metrics(log_each_run=settings.log_level == "debug")
         self.rush = Rush()
         self.views = Projector(storage.views, storage.events, VIEWS, storage.store_id)

@@ -83,7 +83,7 @@ async def _write_history(data: Path, minutes: int) -> int:
     """Through the real commands, store and sealer, with many minutes in each commit."""
     with ExitStack() as resources:
         storage = open_storage(Settings(data=data, database=None), _START, resources)
-        store = Store(storage.events, lambda: _START)
+        store = Store(storage.events, storage.vault, lambda: _START)
         sealer = Sealer(store, storage.vault)
         Projector(storage.events, storage.events, [due_times.VIEW], storage.store_id, inline=True).prepare()
         await store.execute(SETUP, partial(_set_up, storage.vault.encrypt_input({}), 2 * minutes))

@@ -1,6 +1,6 @@
 """Chains each workspace's events, and signs checkpoints and reports.
 
-It only ever moves forward. Nothing rebuilds what it wrote, so altered history is never signed.
+It only ever moves forward, and only over rows that a commit vouched for, so altered history is never signed.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from cryptography.exceptions import InvalidTag
 
 from timekept.adapters.audit import chain, reports
 from timekept.adapters.loops.loop import IDLE, monotonic
-from timekept.adapters.store import log, signing_keys
+from timekept.adapters.store import log, signing_keys, vouchers
 from timekept.adapters.store.database import Unavailable
 from timekept.adapters.store.public_form import public_json
 from timekept.adapters.store.schema import CHECKPOINTS, LINKS, REPORT_SEALS, mark, set_mark
@@ -63,8 +63,8 @@ class Sealer:
         # The work is done outside the write, so that it holds up no firing on SQLite.
         with database.reading() as sql:
             start = self._reached = mark(sql, "seals")
-            entries = log.after(sql, start, _BATCH)
-            if not entries:
+            end, entries, doubtful = vouchers.stretch_after(sql, self._vault, start, _BATCH)
+            if end <= start:
                 return False
             key, signed_at = signing_keys.current(sql, self._vault, "seal"), rfc3339(self._store.clock())
             links, checkpoints = _extend_chains(sql, entries, key, signed_at)
@@ -77,9 +77,14 @@ class Sealer:
             LINKS.insert(sql, links)
             CHECKPOINTS.insert(sql, checkpoints)
             REPORT_SEALS.insert(sql, seals, "keep")
-            set_mark(sql, "seals", entries[-1].position)
-        self._reached = entries[-1].position
-        return len(entries) == _BATCH
+            set_mark(sql, "seals", end)
+            vouchers.discard(sql, end)
+        if doubtful:
+            logger.error(
+                "events that no commit vouches for stay unsealed", count=doubtful, after=start, until=end
+            )
+        self._reached = end
+        return end - start >= _BATCH
 
     def _seal_report(self, sql: Sql, stream: str, key: SigningKey, signed_at: str) -> Row | None:
         def seal(report: dict[str, Any]) -> str:

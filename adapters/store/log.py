@@ -78,6 +78,11 @@ def after(sql: Sql, position: int, limit: int) -> list[Entry]:
     )
 
 
+def between(sql: Sql, after: int, until: int) -> list[Entry]:
+    where = f"e.{sql.position} > ? AND e.{sql.position} <= ?"
+    return select(sql, f"FROM stored_events e WHERE {where} ORDER BY 1", (after, until))
+
+
 def streams_after(sql: Sql, position: int) -> list[str]:
     query = f"SELECT originator_id FROM stored_events WHERE {sql.position} > ?"
     return [stream for (stream,) in sql.all(query, (position,))]

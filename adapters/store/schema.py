@@ -70,6 +70,7 @@ REPLIES = Table(
     {"id": "text", "request": "text", "ciphertext": "text", "created_at": "time"},
     indexes=("(created_at)",),
 )
+VOUCHERS = Table("vouchers", {"position": "int", "first": "int", "digest": "text"})
 LINKS = Table(
     "links",
     {"position": "int", "workspace": "text", "sequence": "int", "hash": "text"},
@@ -118,7 +119,7 @@ DELIVERIES = Table(
 )
 TABLES = (
     *(META, MARKS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, SESSIONS, TICKETS, EARLY_NEWS, REPLIES),
-    *(LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES),
+    *(VOUCHERS, LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES),
 )
 _MARK_NAMES = ("command", "relay", "seals", "webhooks")
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
-from timekept.adapters.store import log
+from timekept.adapters.store import log, vouchers
 from timekept.adapters.store.database import Database, Unavailable
 from timekept.adapters.store.schema import set_mark
 from timekept.adapters.store.transaction import Transaction
+from timekept.adapters.store.vault import Vault
 from timekept.domain.base import A, Aggregate, AnyEvent
 from timekept.domain.changes import Changes
 from timekept.domain.errors import Refusal
@@ -31,11 +32,12 @@ class _Outcome(NamedTuple):
 
 
 class Store:
-    def __init__(self, database: Database, clock: Clock, consumer_grace: float = 0) -> None:
+    def __init__(self, database: Database, vault: Vault, clock: Clock, consumer_grace: float = 0) -> None:
         """`consumer_grace` is how long the sweep leaves a firing to the NATS consumer."""
         self.database = database
         self.clock = clock
         self.listeners: list[Callable[[Sequence[AnyEvent]], None]] = []
+        self._vault = vault
         self._consumer_grace = consumer_grace
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
         self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
@@ -115,6 +117,7 @@ class Store:
             outcomes = [_outcome_of(work, transaction) for work in group]
             transaction.flush()
             if transaction.events:
+                vouchers.issue(sql, self._vault, transaction.entries)
                 self.database.announce(sql)
                 if any(event.actor.kind != "system" for event in transaction.events):
                     set_mark(sql, "command", transaction.head)

@@ -29,13 +29,14 @@ class Transaction:
         self.now = now
         self.head = head
         self.events: list[AnyEvent] = []
+        self.entries: list[Row] = []  # The same events, as they are stored.
         self.changed: dict[str, Aggregate] = {}
         self.due_times = Rows(due_times.VIEW.table)
         self.tickets = Rows(TICKETS)
         self._cache = cache
         self._consumer_grace = consumer_grace
         self._seen: dict[str, Aggregate | Damaged | None] = {}
-        self._unwritten: list[Row] = []
+        self._written = 0
         self._snapshots: dict[str, Aggregate] = {}
 
     def preload(self, streams: Iterable[str]) -> None:
@@ -68,10 +69,10 @@ class Transaction:
 
     def flush(self) -> None:
         """Write what is pending. Call it before querying the log, the due times or the tickets."""
-        if self._unwritten:
-            log.append(self.sql, self._unwritten)
+        if unwritten := self.entries[self._written :]:
+            log.append(self.sql, unwritten)
             log.save_snapshots(self.sql, self._snapshots.values())
-            self._unwritten, self._snapshots = [], {}
+            self._written, self._snapshots = len(self.entries), {}
         self.due_times.write(self.sql)
         self.tickets.write(self.sql)
 
@@ -96,7 +97,7 @@ class Transaction:
         for event, state in zip(changes.events, states, strict=True):
             self.head += 1
             stream, version, topic = event.originator_id, event.originator_version, event.TOPIC
-            self._unwritten.append((self.head, stream, version, topic, state))
+            self.entries.append((self.head, stream, version, topic, state))
             aggregate = changes.changed[stream]
             if version % log.SNAPSHOT_EVERY == 0:
                 self._snapshots[stream] = aggregate

@@ -25,6 +25,7 @@ class Vault:
     def __init__(self, key: bytes) -> None:
         self._cipher = AESGCM(_derive(key, b"encrypt"))
         self._mac_key = _derive(key, b"fingerprint")
+        self._voucher_key = _derive(key, b"voucher")
 
     @classmethod
     def open(cls, sql: Sql, secret_key: str, previous_secret_key: str | None = None) -> "Vault":
@@ -62,6 +63,9 @@ class Vault:
 
     def fingerprint(self, data: bytes) -> str:
         return hmac.digest(self._mac_key, data, "sha256").hex()
+
+    def voucher(self, data: bytes) -> str:
+        return hmac.digest(self._voucher_key, data, "sha256").hex()
 
     def encrypt_input(self, input: Mapping[str, Any]) -> EncryptedInput:
         # The salt stays inside the ciphertext, or the public digest would confirm guesses at the input.

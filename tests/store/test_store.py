@@ -1,0 +1,83 @@
+import asyncio
+from typing import ClassVar
+
+import pytest
+from eventsourcing.application import Repository
+from eventsourcing.persistence import EventStore, JSONTranscoder
+from eventsourcing.sqlite import SQLiteApplicationRecorder
+
+from tests.support.world import START, every
+from timekept.adapters.store import log, mapper
+from timekept.domain.base import Event
+from timekept.domain.catalog import EVENTS
+from timekept.domain.commands import workspaces
+from timekept.domain.errors import Refusal
+from timekept.domain.schedule import Schedule
+from timekept.domain.values import SETUP
+from timekept.domain.workspace import Workspace
+
+
+def together(world, *works):
+    async def run():
+        return await asyncio.gather(*map(world.service.store.run, works), return_exceptions=True)
+
+    return world.run(run())
+
+
+def grant(runs, then=None):
+    def command(changes):
+        workspaces.grant(changes, "acme", runs, "grant")
+        if then:
+            raise then
+
+    return lambda transaction: transaction.attempt(SETUP, command)
+
+
+def granted(team):
+    return [event["data"]["runs"] for event in team.events("workspace.runs_granted")]
+
+
+@pytest.mark.parametrize("failure", [Refusal("no", "No."), ZeroDivisionError()], ids=["refusal", "fault"])
+def test_work_that_fails_leaves_no_trace_and_spares_the_rest_of_its_commit(world, team, failure):
+    assert together(world, grant(1), grant(2, then=failure), grant(3)) == [None, failure, None]
+    assert granted(team) == [1, 3]
+
+
+def test_a_refused_statement_spares_the_rest_of_its_commit(world, team):
+    repeated_key = "INSERT INTO meta SELECT * FROM meta"
+    first, broken, last = together(world, grant(1), lambda t: t.sql.execute(repeated_key), grant(3))
+    assert granted(team) == [1, 3]
+    assert (first, isinstance(broken, Exception), last) == (None, True, None)
+
+
+def test_the_repository_of_eventsourcing_reads_the_store(sqlite_world):
+    team = sqlite_world.team()
+    team.agent.starts_as = "completed"
+    id = team.schedule(every(1))
+    sqlite_world.wait(log.SNAPSHOT_EVERY + 2.5)
+    recorder = SQLiteApplicationRecorder(sqlite_world.service.storage.events.datastore)
+    repository = Repository(EventStore(mapper.EventMapper(JSONTranscoder()), recorder))
+    theirs = repository.get(Schedule.stream_of("acme", id))
+    assert theirs.runs_fired == log.SNAPSHOT_EVERY + 2
+    assert theirs == sqlite_world.run(sqlite_world.service.store.get(Schedule, "acme", id))
+
+
+def test_an_event_of_an_older_shape_is_upcast(monkeypatch):
+    class Before(Event[Workspace]):
+        TOPIC = "workspace.renamed"
+        name: str
+
+    class After(Event[Workspace]):
+        TOPIC = "workspace.renamed"
+        class_version: ClassVar[int] = 2
+        title: str
+
+        @staticmethod
+        def upcast_v1_v2(state):
+            state["title"] = state.pop("name")
+
+    monkeypatch.setitem(EVENTS, After.TOPIC, After)
+    place = {"originator_id": "w/workspace/w", "originator_version": 2, "at": START, "actor": SETUP}
+    expected = After(**place, title="Acme")
+    for event in (Before(**place, name="Acme"), expected):
+        assert mapper.decode("w/workspace/w", 2, After.TOPIC, mapper.encode(event)) == expected
