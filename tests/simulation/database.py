@@ -1,0 +1,44 @@
+"""One process's connection to the shared store: real SQLite, with commits that can go wrong."""
+
+from contextlib import contextmanager
+
+from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.sqlite import SQLite
+
+
+class FallibleDatabase(SQLite):
+    def __init__(self, path, process):
+        super().__init__(path, durable=False)
+        self.on_growth = None
+        self._process, self._world = process, process.world
+        self._announced = False
+
+    def reading(self):
+        self._require_connection()
+        return super().reading()
+
+    @contextmanager
+    def writing(self):
+        self._require_connection()
+        self._announced = False
+        with super().writing() as sql:
+            yield sql
+            self._pass("before a commit")
+        self._world.history.catch_up(self._process)
+        if self._announced:
+            self._world.cluster.announce(self._process)
+        self._pass("after a commit")
+
+    def announce(self, sql):
+        self._announced = True
+
+    async def listen(self, on_growth):
+        self.on_growth = on_growth
+
+    def _pass(self, point):
+        if self._world.faults.strikes(self._process, point):
+            raise Unavailable(f"The connection was lost {point}.")
+
+    def _require_connection(self):
+        if not self._process.is_alive or self._world.faults.database_is_away:
+            raise Unavailable("The database is away.")

@@ -1,0 +1,27 @@
+"""What a seed stands for: the shape of the deployment, and how hard it is tried."""
+
+from dataclasses import dataclass
+from random import Random
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    nodes: int
+    has_bus: bool
+    has_faults: bool
+    seconds: float = 60  # Of commands and faults. Settling comes on top.
+    workspaces: int = 2
+    schedules: int = 5  # That each workspace begins with.
+    crowd: int = 0  # Further schedules, which fall due together.
+    crash_at: int | None = None  # The number of the commit or call at which a node dies.
+
+    @classmethod
+    def of(cls, seed, **changes):
+        """The periods share no factor, so consecutive seeds go through every combination."""
+        shape = {"nodes": 1 + seed % 3, "has_bus": seed % 4 != 0, "has_faults": seed % 5 != 0}
+        return cls(seed, **shape | changes)
+
+    def chance(self, purpose):
+        """A source of its own for each purpose, so that a change to one part leaves the others' draws alone."""
+        return Random(f"{self.seed} {purpose}")
