@@ -49,9 +49,7 @@ def skipped(event: events.ScheduleSkipped, blocker: Run | None, now: datetime) -
     if blocker:
         cause = f"the previous run, {blocker.id}, was still going"
     elif event.reason in _COMMANDS:
-        cause = (
-            f"{who(event.actor)} {_COMMANDS[event.reason]} the schedule before the clock reached that time"
-        )
+        cause = f"{who(event.actor)} {_COMMANDS[event.reason]} the schedule before the clock had fired it"
     else:
         cause = _exclusion(event.holiday)
     return f"It was skipped on {in_words(event.due_at)} because {cause}{_if_ahead(event.due_at, now)}."
@@ -97,10 +95,14 @@ def before_creation(moment: datetime, schedule: Schedule) -> str:
 
 
 def after_end(
-    moment: datetime, end: events.ScheduleCancelled | events.ScheduleCompleted, now: datetime
+    moment: datetime, end: events.ScheduleCancelled | events.ScheduleCompleted, terms: Terms, now: datetime
 ) -> str:
     if isinstance(end, events.ScheduleCompleted):
-        left = "its max_runs reached" if end.reason == "max_runs_reached" else "no time left"
+        left = "no time left"
+        if end.reason == "max_runs_reached":
+            left = f"its max_runs of {terms.max_runs} reached"
+        elif terms.ends_at:
+            left += f" up to its ends_at, {in_words(terms.ends_at)}"
         cause = f"the schedule completed on {in_words(end.at)}, with {left}"
     elif end.replaced_by:
         cause = f"{who(end.actor)} replaced the schedule with {end.replaced_by} on {in_words(end.at)}"

@@ -1,23 +1,21 @@
-"""`timekept audit` and `timekept why`."""
+"""`timekept audit`."""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from timekept.adapters.cli import audit_files as files
-from timekept.adapters.cli import audit_output, lookup, output
+from timekept.adapters.cli import audit_output, output, why
 from timekept.adapters.cli.client import Client, Failure, connect
 from timekept.adapters.cli.options import Json, Workspace, connected, connected_to_service, group
 from timekept.adapters.data_folder import DEFAULT_FOLDER
 
 _EXPORT = "W/audit/export"
-_TIME_HELP = "Such as '2027-03-02 06:00', 'tuesday 06:00' or 2027-03-02T06:00:00Z."
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Default: standard output.")]
 
 
@@ -25,7 +23,7 @@ def register(app: typer.Typer) -> None:
     commands = group(app, "audit", "Export, verify and replay a workspace's sealed history.")
     for command in (export, keys, verify, replay, rotate_key):
         commands.command()(command)
-    app.command()(why)
+    app.command()(why.why)
 
 
 @connected
@@ -68,7 +66,7 @@ def rotate_key(client: Client, as_json: Json = False) -> None:
 
 
 def verify(
-    file: Annotated[Path, typer.Argument(help="An export, or a sealed report.")],
+    file: Annotated[Path, typer.Argument(help="An export or a sealed report; - reads standard input.")],
     jwks: Annotated[Path, typer.Option(metavar="FILE", help="The public keys, from `timekept audit keys`.")],
     since: Annotated[
         Path | None, typer.Option(metavar="EARLIER", help="An earlier export that this one must extend.")
@@ -94,7 +92,9 @@ def verify(
 
 
 def replay(
-    as_of: Annotated[str, typer.Option(metavar="TIME", help=f"{_TIME_HELP} In UTC, unless it names a zone.")],
+    as_of: Annotated[
+        str, typer.Option(metavar="TIME", help=f"{why.TIME_HELP} In UTC, unless it names a zone.")
+    ],
     file: Annotated[Path | None, typer.Argument(help="An export. Without one, the store is read.")] = None,
     jwks: Annotated[Path | None, typer.Option(metavar="FILE", help="Check an export's seals too.")] = None,
     workspace: Workspace = None,
@@ -111,7 +111,7 @@ def replay(
 
     if sum(map(bool, (file, data, database))) > 1:
         raise Failure("Give one source: an export, --data or --database.")
-    moment, given_keys = _moment(as_of, "UTC"), PublicKeys(files.jwks(jwks)) if jwks else None
+    moment, given_keys = why.moment_of(as_of, "UTC"), PublicKeys(files.jwks(jwks)) if jwks else None
     with _as_failures(), ExitStack() as opened:
         if file:
             events = replays.exported_events(
@@ -128,41 +128,6 @@ def replay(
             )
         standing = replays.replay(_of_workspace(events, workspace), moment, limit)
     audit_output.standing(standing, as_json)
-
-
-@connected
-def why(
-    client: Client,
-    schedule: Annotated[str, typer.Argument(help="Its id or name.")],
-    time: Annotated[list[str], typer.Argument(help=_TIME_HELP)],
-    zone: Annotated[str | None, typer.Option(help="The zone of TIME. Default: the calendar's own.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Say why a schedule did or did not run at a time."""
-    from timekept.domain.values import rfc3339
-
-    found = lookup.schedule(client, schedule)
-    zone = zone or found["calendar"].get("timezone") or "UTC"
-    moment = _moment(" ".join(time), zone)
-    explanation = client.get(f"W/schedules/{found['id']}/why", at=rfc3339(moment))
-    # A name lives on through replacements, so ask the one that bore it then.
-    while (
-        schedule != found["id"]
-        and explanation["outcome"] == "before_creation"
-        and explanation["see_schedule_id"]
-    ):
-        explanation = client.get(f"W/schedules/{explanation['see_schedule_id']}/why", at=rfc3339(moment))
-    audit_output.explanation(explanation, zone, as_json)
-
-
-def _moment(text: str, zone: str) -> datetime:
-    from timekept.adapters.audit import typed_time
-    from timekept.domain.errors import Invalid
-
-    try:
-        return typed_time.parse(text, datetime.now(UTC), zone)
-    except Invalid as invalid:
-        raise Failure(f"{invalid.problem}.") from None
 
 
 def _local_store(data: Path | None, database: str | None) -> tuple[Path, str | None] | None:

@@ -5,7 +5,7 @@ import os
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -45,12 +45,13 @@ def replacing(path: Path | None) -> Iterator[BinaryIO]:
 @contextmanager
 def reading(path: Path, activity: str | None = None) -> Iterator[Iterator[bytes]]:
     """A file's lines. With an `activity`, a bar shows how many kilobytes have been read."""
-    with path.open("rb") as file:
+    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
         if activity is None:
             yield _lines(file, path)
             return
         with output.progress() as bars:
-            task = bars.add_task(f"{activity} (kB)", total=os.fstat(file.fileno()).st_size // 1000 or None)
+            size = path.stat().st_size if path.is_file() else 0
+            task = bars.add_task(f"{activity} (kB)", total=size // 1000 or None)
 
             def counted() -> Iterator[bytes]:
                 read = 0

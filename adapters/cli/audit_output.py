@@ -1,7 +1,6 @@
 """What the audit commands print."""
 
 from dataclasses import asdict
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from timekept.adapters.cli import output
@@ -78,33 +77,6 @@ def standing(document: dict[str, Any], as_json: bool) -> None:
     return None
 
 
-def explanation(document: dict[str, Any], zone_name: str, as_json: bool) -> None:
-    from timekept.domain import zones
-
-    if as_json:
-        return output.print_json(document)
-    output.say(document["answer"])
-    output.say()
-    asked = f"{when(document['at'])} UTC"
-    if zone_name != "UTC":
-        local = datetime.fromisoformat(document["at"]).astimezone(zones.zone(zone_name))
-        asked += f", which is {local:%A %H:%M} in {zone_name}"
-    output.fields({"Asked about": asked, "Schedule": document["schedule_id"]})
-    output.say()
-    return output.table(
-        ("Time (UTC)", "Event", "Caused by", "Id"),
-        (
-            (
-                when(event["time"]),
-                event["type"].removeprefix("timekept."),
-                "{kind} {id}".format_map(event["data"]["actor"]),
-                event["id"],
-            )
-            for event in document["events"]
-        ),
-    )
-
-
 def _export_details(result: "ExportVerification") -> dict[str, object]:
     tally, earlier = result.tally, result.earlier_events
     return {
@@ -114,11 +86,14 @@ def _export_details(result: "ExportVerification") -> dict[str, object]:
         "Since": earlier and f"the earlier export's {earlier:,} events are unchanged",
         "Schedules": f"{tally.schedules:,}",
         "Due times": (
-            f"fired {tally.fired:,}, skipped {tally.skipped:,}, paused at {tally.paused:,}, "
+            f"fired {tally.fired:,}, skipped {tally.skipped:,}, paused the schedule {tally.paused:,}, "
             f"missed spans {tally.missed_spans:,}"
         ),
         "Clock corrections": tally.corrections or None,
-        "Runs": f"declared {tally.runs:,}, counted {tally.counted:,}, given back {tally.given_back:,}",
+        "Runs": (
+            f"declared {tally.runs:,}, counted {tally.counted:,}, unmetered {tally.unmetered:,}, "
+            f"given back {tally.given_back:,}"
+        ),
         "Last hash": result.head,
     }
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from timekept.adapters.cli.client import Client, Refused, Unreachable
+from timekept.adapters.cli.client import Client, Failure, Refused, Unreachable
 from timekept.adapters.cli.options import Json, commands, connected, connected_to_service
 from timekept.adapters.cli.output import counted, done, note, print_json, say, when
 
@@ -39,7 +39,7 @@ def tail(
         if follow
         else client.items("W/events", after=after)
     )
-    wanted = tuple(f"{_PREFIX}{each.removeprefix(_PREFIX)}." for each in types or ()) or _PREFIX
+    wanted = _prefixes(client, types) if types else _PREFIX
     for event in islice((each for each in events if f"{each['type']}.".startswith(wanted)), count):
         if as_json:
             print_json(event, indent=None)
@@ -56,6 +56,18 @@ def republish(client: Client, as_json: Json = False) -> None:
         f"Sending {counted(status['head'], 'event')} again. `timekept status` shows how far the relay is."
     )
     done(status, as_json, sending)
+
+
+def _prefixes(client: Client, types: list[str]) -> tuple[str, ...]:
+    """A type that the service never publishes would leave the command waiting for ever."""
+    known = list(client.get("/schemas/asyncapi.json")["channels"])
+    names = [each.removeprefix(_PREFIX) for each in types]
+    for name in names:
+        if not any(f"{each}.".startswith(f"{name}.") for each in known):
+            siblings = [each for each in known if each.partition(".")[0] == name.partition(".")[0]]
+            choices = siblings or sorted({each.partition(".")[0] for each in known})
+            raise Failure(f"No event has the type {name!r}. Choose from {', '.join(choices)}.")
+    return tuple(f"{_PREFIX}{name}." for name in names)
 
 
 def _live(client: Client, after: str) -> Iterator[dict[str, Any]]:

@@ -203,7 +203,7 @@ class _Inquiry:
         assert isinstance(event, schedules.ScheduleCancelled | schedules.ScheduleCompleted)
         successor = self._schedule.replaced_by
         reason = getattr(event, "reason", "replaced" if successor else "cancelled")
-        answer = answers.after_end(moment, event, self._now)
+        answer = answers.after_end(moment, event, self._schedule.terms, self._now)
         return self._say("after_end", answer, [entry], reason=reason, see_schedule_id=successor)
 
     def _not_due(self, ended_at: datetime | None) -> Explanation:

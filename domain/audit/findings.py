@@ -19,6 +19,7 @@ class Tally:
     corrections: int = 0
     runs: int = 0
     counted: int = 0
+    unmetered: int = 0
     given_back: int = 0
 
 

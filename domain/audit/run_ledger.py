@@ -46,6 +46,8 @@ class RunLedger:
         if self._metered:
             self._left[payer] -= 1
             self._uncounted[id] = payer
+        else:
+            self._tally.unmetered += 1
         self.open[id] = OpenRun(payer)
         self._tally.runs += 1
 

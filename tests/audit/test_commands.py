@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tests.audit import story
 from tests.audit.auditor import export
 from tests.cli.terminal import Terminal
-from tests.support.node import Node
+from tests.support.node import TIMEKEPT, Node
 from tests.support.processes import wait_until
 from tests.support.prompt_agent import Listener, PromptAgent
 from tests.support.world import ADMIN_KEY
@@ -57,6 +58,11 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(cli, lines):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"out.jsonl": "old"}
 
 
+def test_tail_refuses_a_type_that_no_event_has(cli):
+    assert "run.finished" in cli.error("events tail --no-follow --type run.failed")
+    assert "agent, run, schedule" in cli.error("events tail --no-follow --type paused")
+
+
 def test_why_takes_a_name_and_a_time_in_the_calendars_zone(cli):
     cli("schedule create reporter --cron '0 6 * * *' --timezone Asia/Tokyo --name tokyo")
     shown = cli("why tokyo next tuesday 06:00")
@@ -64,6 +70,7 @@ def test_why_takes_a_name_and_a_time_in_the_calendars_zone(cli):
     assert "21:00:00 UTC, which is Tuesday 06:00 in Asia/Tokyo" in shown
     assert cli.json("why tokyo 'next tuesday 06:00' --zone UTC")["outcome"] == "not_due"
     assert "time of day" in cli.error("why tokyo tuesday")
+    assert "--zone: unknown time zone" in cli.error("why tokyo now --zone Mars")
 
 
 def test_why_follows_a_name_back_through_a_replacement(cli):
@@ -80,6 +87,17 @@ def test_a_file_saved_again_with_a_bom_crlf_and_blank_lines_still_verifies(name)
     for path in (Path(name), Path("audit-keys.json")):
         path.write_bytes(b"\xef\xbb\xbf\r\n" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     assert offline(f"audit verify {name} --jwks audit-keys.json").startswith("OK.")
+
+
+@pytest.mark.usefixtures("here")
+def test_an_export_can_be_piped_in():
+    done = subprocess.run(
+        [TIMEKEPT, "audit", "verify", "-", "--jwks", "audit-keys.json"],
+        input=Path("export.jsonl").read_bytes(),
+        capture_output=True,
+        check=True,
+    )
+    assert done.stdout.startswith(b"OK.")
 
 
 @pytest.mark.usefixtures("here")

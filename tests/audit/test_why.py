@@ -92,7 +92,7 @@ def test_a_time_that_no_clock_reached_is_undecided_until_a_command_skips_it(worl
     assert why(team, schedule, "01:00")["outcome"] == "undecided"
     team.manager.post(f"schedules/{schedule}/cancel")
     found = why(team, schedule, "01:00")
-    assert "operator cancelled the schedule before the clock reached that time" in found["answer"]
+    assert "operator cancelled the schedule before the clock had fired it" in found["answer"]
     assert topics(found) == ["schedule.skipped", "schedule.cancelled"]
 
 
@@ -153,6 +153,19 @@ def test_a_time_after_the_end_says_how_the_schedule_ended(world, team):
     team.manager.post(f"schedules/{cancelled}/cancel")
     reasons = [why(team, schedule, "02:00")["reason"] for schedule in (limited, ending, cancelled)]
     assert reasons == ["max_runs_reached", "no_time_left", "cancelled"]
+    assert "its max_runs of 1 reached" in why(team, limited, "02:00")["answer"]
+    assert "its ends_at, Monday 1 March 2027 at 01:30 UTC" in why(team, ending, "02:00")["answer"]
+
+
+@on_sqlite
+def test_a_time_in_maintenance_says_so(world, team):
+    schedule = team.schedule(HOURLY)
+    team.manager.post("schedules/pause")
+    world.go_to("2027-03-01T01:30Z")
+    team.manager.post("schedules/resume")
+    found = why(team, schedule, "01:00")
+    assert (found["outcome"], found["reason"]) == ("during_pause", "maintenance")
+    assert "operator paused it for maintenance" in found["answer"]
 
 
 @on_sqlite
