@@ -4,6 +4,7 @@ It shows what the database holds, right or wrong, and signs nothing. Judging it 
 """
 
 from collections.abc import AsyncIterator, Iterator
+from heapq import nsmallest
 
 import orjson
 
@@ -18,6 +19,7 @@ MEDIA_TYPE = "application/jsonl"
 _PAGE = 1000
 _SCAN = 20_000
 _PAGE_BYTES = 8 << 20
+_MOST_UNSEALED = 100
 _AFTER = "(e.originator_id, e.originator_version) > (?, ?)"
 
 Key = tuple[str, int]
@@ -59,10 +61,13 @@ class _Export:
                 lines, reached = self._chained_after(sql, reached)
             yield _joined(lines)
         after: Key | None = (f"{self._workspace}/", 0)
+        unsealed: list[log.Entry] = []
         while after:
             with self._database.reading() as sql:
-                lines, after = self._unsealed_after(sql, after, sealed_position)
-            yield _joined(lines)
+                found, after = self._unsealed_after(sql, after, sealed_position)
+            unsealed = nsmallest(_MOST_UNSEALED, unsealed + found)
+            yield b""  # Ends the step, so that a long scan holds no thread.
+        yield _joined([b'{"unsealed":%b}' % public_json(entry) for entry in unsealed])
         with self._database.reading() as sql:
             final = list(self._checkpoints(sql, self._last - 1, self._last).values())
         yield _joined(final)
@@ -89,8 +94,10 @@ class _Export:
                 lines.append(checkpoints[sequence])
         return lines, until
 
-    def _unsealed_after(self, sql: Sql, after: Key, sealed_position: int) -> tuple[list[bytes], Key | None]:
-        """Rows that the sealer has passed and the chain does not hold: they were put in behind its back."""
+    def _unsealed_after(
+        self, sql: Sql, after: Key, sealed_position: int
+    ) -> tuple[list[log.Entry], Key | None]:
+        """Rows that the sealer has passed and the chain does not hold: they were changed behind its back."""
         end = f"{self._workspace}0"  # "0" follows "/".
         query = (
             f"SELECT e.originator_id, e.originator_version FROM stored_events e WHERE {_AFTER} "
@@ -103,8 +110,7 @@ class _Export:
             f"WHERE l.position = e.{sql.position} AND l.workspace || '' = ? AND l.sequence + 0 BETWEEN 1 AND ?)"
         )
         params = (*after, *(until or (end, 0)), sealed_position, self._workspace, self._last)
-        entries = sorted(log.select(sql, clauses, params))
-        return [b'{"unsealed":%b}' % public_json(entry) for entry in entries], until
+        return log.select(sql, clauses, params), until
 
     def _checkpoints(self, sql: Sql, after: int, until: int) -> dict[int, bytes]:
         clauses = "WHERE workspace = ? AND sequence > ? AND sequence <= ?"

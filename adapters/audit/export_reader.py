@@ -4,6 +4,7 @@ import json
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,6 +17,7 @@ from timekept.adapters.store.public_form import canonical
 from timekept.domain.values import Value, WorkspaceId
 
 _EVENT_FIELDS = {"sequence", "hash", "event"}
+_UNSEALED_NAMED = 10
 
 
 @dataclass
@@ -86,9 +88,7 @@ class ExportReader:
                 self._require_unique_names(line)
                 self._check_checkpoint(record["checkpoint"])
             elif record.keys() == {"unsealed"}:
-                id = _id_of(record["unsealed"])
-                message = f"The event {id} is in the database but not in the sealed chain: it was added."
-                raise Problem(message, None, id, self._line)
+                raise self._unsealed(record["unsealed"], records)
             else:
                 raise self._next_is_bad("was expected here, but the line is no event and no checkpoint")
         self._check_end(header)
@@ -180,6 +180,18 @@ class ExportReader:
         sequence = self._sequence + 1
         after = f" (the one after {_id_of(self._previous)})" if self._previous else ""
         return Problem(f"Event {sequence}{after} {what}.", sequence, None, self._line)
+
+    def _unsealed(self, event: Any, rest: Iterator[tuple[bytes, dict[str, Any]]]) -> Problem:
+        """An edit before sealing leaves its whole commit out, so the edited event may be one of the others."""
+        id, line = _id_of(event), self._line
+        others = [
+            _id_of(each["unsealed"]) for _, each in islice(rest, _UNSEALED_NAMED - 1) if "unsealed" in each
+        ]
+        message = (
+            f"The event {id} is in the database but not in the sealed chain: it was added, "
+            "or its commit was changed before it was sealed."
+        )
+        return Problem(message + (f" So are {', '.join(others)}." if others else ""), None, id, line)
 
     def _unproven(self, why: str) -> Problem:
         first = self.checkpoint.sequence + 1 if self.checkpoint else 1

@@ -59,9 +59,8 @@ def verify_export(
     history = iter(reader) if since is None else _grown_from(ExportReader(since, keys), reader, result)
     try:
         for chained in history:
-            if (
-                result.ok
-            ):  # After a broken rule the seals are still checked: they tell a fault from a forgery.
+            # After a broken rule the seals are still checked: they tell a fault from a forgery.
+            if result.ok:
                 _check_rules(rules, chained, result)
             result.events = chained.sequence
     except Problem as problem:

@@ -48,7 +48,7 @@ class DueTimes:
                 self._differs(f"{named(moment)} is not a time of the calendar", explained)
 
     def check_none_between(self, due_at: datetime, now: datetime) -> None:
-        """Nothing else may have fallen due by the time that a command skipped `due_at`."""
+        """Nothing else may have fallen due by the time that a pause or a cancel decided `due_at`."""
         with self._working_out():
             passed, following = self._next_unfired(due_at)
             if following and following <= now:

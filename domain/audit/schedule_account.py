@@ -8,6 +8,8 @@ from timekept.domain.audit.findings import Findings, Violation
 from timekept.domain.timetable import Timetable
 
 _FIRINGS_REMEMBERED = 100
+# These pause from the first undecided time, since the later ones could not be worked out.
+_SET_ASIDE = ("cannot_process", "calendar_unusable")
 _COMMAND_SKIPS = {
     "schedule_paused": events.SchedulePaused.TOPIC,
     "schedule_cancelled": events.ScheduleCancelled.TOPIC,
@@ -79,6 +81,8 @@ class ScheduleAccount:
     def paused(self, event: events.SchedulePaused) -> None:
         if event.due_at:
             self._decide(event.due_at, event.at)
+            if event.reason not in _SET_ASIDE:
+                self.times.check_none_between(event.due_at, event.at)
             self._tally.paused += 1
         else:
             self.require_nothing_due(event.at)

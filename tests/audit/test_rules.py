@@ -61,6 +61,8 @@ BROKEN = {
     "a command's skip hides a later time": (
         lambda: H().at("02:10").skip("01:00", None, "schedule_paused").pause(),
         "schedule.skipped", "02:00:00Z has no decision"),
+    "a pause of its own hides a later time": (
+        lambda: H().at("02:10").pause("no_runs_left", due="01:00"), "schedule.paused", "02:00:00Z has no decision"),
     "it fires while paused": (lambda: H().pause().fire("01:00", "02:00"), "schedule.fired", "paused"),
     "it fires after a cancel": (
         lambda: H().add("schedule.cancelled").fire("01:00", "02:00"), "schedule.fired", "has ended"),
@@ -151,6 +153,10 @@ def test_every_kind_of_decision_is_accounted_for():
     assert (result.problems, result.warnings) == ([], [])
     tally = result.tally
     assert (tally.fired, tally.skipped, tally.missed_spans, tally.paused, tally.counted) == (2, 2, 1, 1, 2)
+
+
+def test_a_schedule_that_could_not_be_processed_is_paused_from_its_first_undecided_time():
+    assert H().at("02:10").pause("cannot_process", due="01:00").verify().ok
 
 
 def test_a_correction_reopens_all_times_but_the_fired_one():

@@ -135,6 +135,15 @@ def test_events_cut_off_in_the_database_are_named(world, team, schedule, positio
     assert first_problem(verified(team)).sequence == sequence
 
 
+def test_of_many_unsealed_events_the_earliest_are_named_first(world, team, schedule, monkeypatch):
+    monkeypatch.setattr(exporting, "_SCAN", 2)
+    ids = [event["id"] for event in events_in(export(team)).values()]
+    world.sql("DELETE FROM checkpoints WHERE workspace = 'acme'")
+    problem = first_problem(verified(team))
+    assert problem.event_id == ids[0]
+    assert ", ".join(ids[1:10]) in problem.message
+
+
 def test_events_whose_checkpoints_were_deleted_do_not_verify(world, team, schedule):
     world.sql("DELETE FROM checkpoints WHERE workspace = 'acme' AND sequence > 5")
     assert "not in the sealed chain" in first_problem(verified(team)).message
