@@ -1,7 +1,6 @@
 """An agent: what its newest registration says, and its policy version."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import ClassVar
 
 from timekept.domain.base import Aggregate, Event
@@ -34,7 +33,7 @@ class Agent(Aggregate):
     capabilities: Capabilities
     agent_version: str | None
     contact: Contact | None
-    withdrawn_at: datetime | None = None  # When it last stopped allowing scheduling.
+    withdrawals: int = 0  # How often it has stopped allowing scheduling.
     policy_version: str | None = None
     baselines: dict[str, str] = field(default_factory=dict)  # Suite id -> the run to compare with.
 
@@ -74,7 +73,7 @@ class AgentRegistered(Event[Agent]):
 
     def apply(self, agent: Agent) -> None:
         if agent.capabilities.scheduled_start and not self.capabilities.scheduled_start:
-            agent.withdrawn_at = self.at
+            agent.withdrawals += 1
         agent.owner_key_id = self.owner_key_id
         agent.capabilities = self.capabilities
         agent.agent_version = self.agent_version

@@ -37,6 +37,7 @@ class Run(Aggregate):
     scenario_count: int | None
     policy_version: str | None
     agent_version: str | None
+    agent_withdrawals: int  # As many as the agent had made when the run was declared.
     charged_to: ChargedTo
     model_key: ModelKey
     declared_at: datetime
@@ -100,6 +101,7 @@ class RunDeclared(Event[Run]):
     scenario_count: int | None = None
     policy_version: str | None = None
     agent_version: str | None = None
+    agent_withdrawals: int = 0
     charged_to: ChargedTo
     model_key: ModelKey
     deadline_at: datetime
@@ -125,6 +127,7 @@ class RunDeclared(Event[Run]):
             scenario_count=self.scenario_count,
             policy_version=self.policy_version,
             agent_version=self.agent_version,
+            agent_withdrawals=self.agent_withdrawals,
             charged_to=self.charged_to,
             model_key=self.model_key,
             declared_at=self.at,

@@ -88,6 +88,7 @@ def declare(
         scenario_count=len(workspaces.named_suite(changes, workspace.id, suite).scenarios) if suite else None,
         policy_version=agent.policy_version,
         agent_version=agent.agent_version,
+        agent_withdrawals=agent.withdrawals,
         charged_to=meter.count(run_id),
         model_key=workspace.model_key,
         start_at=start_at,

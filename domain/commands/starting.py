@@ -18,7 +18,7 @@ def may_call(changes: Changes, run: Run, attempts: Attempts) -> bool:
     if run.status != "declared":
         _stop_awaiting_reply(changes, run, attempts)
         return False
-    if not _still_allowed(changes.now, run, ending.agent_of(changes, run)):
+    if not _still_allowed(run, ending.agent_of(changes, run)):
         if attempts.job_may_exist:
             _assume_started(changes, run, attempts, "no_answer")
         else:
@@ -78,12 +78,11 @@ def accepted(changes: Changes, run: Run, attempts: Attempts, news: News) -> None
     following.hear(changes, run, news, "start_reply")
 
 
-def _still_allowed(now: datetime, run: Run, agent: Agent) -> bool:
+def _still_allowed(run: Run, agent: Agent) -> bool:
     if run.schedule_id is None:
         return agent.capabilities.can_start
-    # Allowing it again between two attempts does not undo a withdrawal.
-    withdrawn_meanwhile = agent.withdrawn_at and run.declared_at <= agent.withdrawn_at <= now
-    return agent.capabilities.scheduled_start and not withdrawn_meanwhile
+    # Allowing it again between two attempts does not undo a withdrawal. A count tells, as clocks cannot.
+    return agent.capabilities.scheduled_start and agent.withdrawals == run.agent_withdrawals
 
 
 def _stop_awaiting_reply(changes: Changes, run: Run, attempts: Attempts) -> None:

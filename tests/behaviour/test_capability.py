@@ -1,5 +1,7 @@
 """Which agents can be scheduled, and who speaks for them."""
 
+from datetime import timedelta
+
 import pytest
 
 from tests.behaviour.steps import (
@@ -17,6 +19,7 @@ from tests.behaviour.steps import (
 )
 from tests.support import wire
 from tests.support.fake_agent import RESET
+from tests.support.virtual_time import at
 from tests.support.world import DAILY, HOURLY
 
 BODY = {"agent": "reporter", "calendar": DAILY}
@@ -93,16 +96,33 @@ def test_withdrawing_cancels_a_run_that_was_never_sent_and_gives_it_back(metered
     assert runs_left(metered) == 3
 
 
-def test_allowing_again_does_not_revive_a_run_that_was_never_sent(team):
+@pytest.mark.parametrize("clock_error", [0, -10, 10])
+def test_allowing_again_does_not_revive_a_run_that_was_never_sent(team, clock_error):
     team.schedule(HOURLY)
     team.agent.online = False
     visit(team, "01:00")
+    now = team.world.clock()
+    team.world.clock.set(now + timedelta(seconds=clock_error))
     team.register(scheduled_start=None)
     team.register()
+    team.world.clock.set(now)
     team.agent.online = True
     team.world.wait(5)
     assert ending(team, team.runs()[0]["id"]) == ("cancelled", "capability_withdrawn")
     assert team.agent.requests == []
+
+
+def test_a_withdrawal_stamped_by_a_clock_that_ran_ahead_does_not_cancel_a_later_run(team):
+    team.world.clock.set(at(t("01:00:00")) + timedelta(seconds=1))
+    team.register(scheduled_start=None)
+    team.register()
+    team.world.clock.set(at(t("00:59")))
+    team.schedule(HOURLY)
+    team.agent.online = False
+    visit(team, "01:00")
+    team.agent.online = True
+    team.world.wait(5)
+    assert len(team.agent.jobs) == 1
 
 
 def test_after_withdrawal_a_job_that_may_exist_is_followed_but_not_sent_again(team):
