@@ -32,9 +32,9 @@ class Agent:
         """A quick one has every action, and ends nearly all jobs within its reply."""
         self.workspace, self.slug = workspace, slug
         self.offline_until = 0.0
-        self.mishaps = 0.01 if is_quick else 0.15
         self._world = world
         self._chance = chance = world.plan.chance(f"agent {workspace} {slug}")
+        self.mishaps = 0.01 if is_quick else chance.choice([0.03, 0.15, 0.5])
         self._port = 10_000 + len(world.agents)
         world.agents[self._port] = self
         self._actions = wire.ALL_ACTIONS if is_quick else chance.choice(_ACTIONS)

@@ -57,11 +57,12 @@ class Customer:
             self._start_a_schedule_now: 1,
             self._cancel_a_run: 3,
             self._maintain: 0.7,
-            self._withdraw: 1,
+            self._withdraw: 0.6,
             self._grant: 2,
             self._save_policy: 1,
             self._configure: 0.5,
         }
+        leaning = self._world.plan.leaning(self.workspace, weights.values())
         while self._world.is_busy:
             # Some at the same instant, and some on the whole seconds at which schedules fall due.
             pause = self._chance.choice(
@@ -69,7 +70,7 @@ class Customer:
             )
             await asyncio.sleep(pause)
             if self._world.is_busy:
-                self._world.spawn(self._chance.choices(list(weights), list(weights.values()))[0]())
+                self._world.spawn(self._chance.choices(list(weights), leaning)[0]())
 
     async def pause_all(self):
         await self._give(schedules.pause_all)
@@ -110,7 +111,9 @@ class Customer:
 
     async def _cancel_a_run(self):
         if open := self._world.history.open_runs[self.workspace]:
-            await self._give(partial(runs.cancel, id=self._chance.choice(list(open)[-3:])))
+            retried = [id for id in open if len(self._world.calls.starts.get(id, ())) > 1]
+            ids = self._chance.choice([retried, None]) or list(open)[-3:]
+            await self._give(partial(runs.cancel, id=self._chance.choice(ids)))
 
     async def _maintain(self):
         agent = self._chance.choice([None, self._an_agent()])
@@ -127,7 +130,7 @@ class Customer:
 
     async def _grant(self):
         body = workspaces.Grant(
-            runs=self._chance.randint(1, 15), source=self._chance.choice(["plan", "grant"])
+            runs=self._chance.choice([1, 3, 10, 60]), source=self._chance.choice(["plan", "grant"])
         )
         await self._give(partial(workspaces.grant, body=body), "workspace.runs_granted")
 

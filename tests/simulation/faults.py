@@ -54,11 +54,10 @@ class Faults:
         }
         if self._world.plan.has_bus:
             weights |= {self._trap_a_publishing: 2, self._take_the_bus_away: 2}
+        leaning = self._world.plan.leaning("faults", weights.values())
         self.are_on = True
         while self._world.is_busy:
-            self._chance.choices(list(weights), list(weights.values()))[0](
-                self._chance.choice(self._world.cluster.nodes)
-            )
+            self._chance.choices(list(weights), leaning)[0](self._chance.choice(self._world.cluster.nodes))
             await asyncio.sleep(self._chance.expovariate(len(self._world.cluster.nodes) ** 0.5 / 3))
 
     async def stop(self):
@@ -120,7 +119,7 @@ class Faults:
 
     def _set_one_clock_wrong(self, node):
         self._note("one clock wrong", node.process)
-        errors = [-90, -12, -1, 0.3, 2, 12] + ([] if self._world.plan.crowd else [90, 4000])
+        errors = [-90, -12, -1, 0.3, 2, 14] + ([] if self._world.plan.crowd else [90, 4000])
         node.clock_error = timedelta(seconds=self._chance.choice(errors))
         seconds = self._chance.uniform(1, 15)
         self._world.loop.call_later(seconds, setattr, node, "clock_error", timedelta())

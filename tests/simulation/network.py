@@ -8,7 +8,15 @@ from tests.simulation.timing import lag
 from tests.support.fake_agent import RESET, UNREACHABLE
 from timekept.adapters.agents.transport import Reply
 
-_MISHAPS = ("agent busy", "request lost", "request late", "reply lost", "reply late", "reply never comes")
+_MISHAPS = (
+    "agent busy",
+    "connecting times out",
+    "request lost",
+    "request late",
+    "reply lost",
+    "reply late",
+    "reply never comes",
+)
 
 
 class Line:
@@ -46,6 +54,9 @@ class Line:
             world.faults.struck[mishap] += 1
         if mishap == "agent busy":
             return Reply(503, b"")
+        if mishap == "connecting times out":
+            await asyncio.sleep(10)
+            return UNREACHABLE
         if mishap == "request lost":
             return RESET
         # A request that has left arrives, even if its sender dies or stops waiting.

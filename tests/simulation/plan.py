@@ -22,6 +22,11 @@ class Plan:
         shape = {"nodes": 1 + seed % 3, "has_bus": seed % 4 != 0, "has_faults": seed % 5 != 0}
         return cls(seed, **shape | changes)
 
+    def leaning(self, purpose, weights):
+        """Each seed does much of a few things and none of others, which reaches further than an even mix."""
+        chance = self.chance(f"leaning {purpose}")
+        return [weight * chance.choice([0.01, 1, 1, 5]) for weight in weights]
+
     def chance(self, purpose):
         """A source of its own for each purpose, so that a change to one part leaves the others' draws alone."""
         return Random(f"{self.seed} {purpose}")

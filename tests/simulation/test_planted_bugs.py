@@ -1,0 +1,71 @@
+"""The simulation is itself on trial: each test breaks the real code, and names the rule that must notice."""
+
+from itertools import count
+
+import pytest
+
+from tests.simulation.plan import Plan
+from tests.simulation.run import simulate
+from tests.simulation.world import Broken
+from timekept.adapters.agents.client import AgentClient
+from timekept.adapters.operations.idempotency import Idempotency
+from timekept.adapters.store import tickets
+from timekept.domain.commands import ending
+from timekept.domain.schedule import ScheduleFired
+
+
+def caught(**shape):
+    """The first failure among seeds, after showing that its seed brings it back."""
+    with pytest.raises(Broken) as first:
+        for seed in range(1, 100):
+            simulate(Plan.of(seed, **shape))
+    with pytest.raises(Broken) as again:
+        simulate(first.value.plan)
+    assert str(again.value) == str(first.value)
+    return first.value
+
+
+def test_a_key_that_changes_on_a_retry(monkeypatch):
+    invoke, attempts = AgentClient._invoke, {}
+
+    def with_the_attempt_in_the_key(self, target, run, action, seconds, more=None):
+        if action == "job.start":
+            more = more | {
+                "idempotency_key": f"{run.id}-{next(attempts.setdefault((self, run.id), count()))}"
+            }
+        return invoke(self, target, run, action, seconds, more)
+
+    monkeypatch.setattr(AgentClient, "_invoke", with_the_attempt_in_the_key)
+    assert caught().rule == "one key for a run"
+
+
+def test_a_restart_that_drops_the_tickets_of_open_calls(monkeypatch):
+    def drop(sql, now):
+        sql.execute("DELETE FROM tickets WHERE holder IS NOT NULL AND phase = 'start'")
+
+    monkeypatch.setattr(tickets, "expire_leases", drop)
+    assert caught(nodes=1, seconds=30).rule == "every run ends"
+
+
+def test_a_schedule_that_forgets_its_last_run(monkeypatch):
+    apply = ScheduleFired.apply
+
+    def forget(self, schedule):
+        apply(self, schedule)
+        schedule.last_run_id = None
+
+    monkeypatch.setattr(ScheduleFired, "apply", forget)
+    broken = caught()
+    assert broken.rule == "the audit"
+    assert "overlaps the previous one" in str(broken)
+
+
+def test_an_end_that_passes_for_confirmed_though_the_agent_was_silent(monkeypatch):
+    finish = ending.finish
+    monkeypatch.setattr(ending, "finish", lambda *args, **how: finish(*args, **how | {"confirmed": True}))
+    assert caught().rule == "a confirmed end is true"
+
+
+def test_a_command_that_is_carried_out_again_after_an_unclear_commit(monkeypatch):
+    monkeypatch.setattr(Idempotency, "once", lambda self, transaction, vault, work: work(transaction))
+    assert caught(nodes=1, seconds=30).rule == "a command is carried out once"
