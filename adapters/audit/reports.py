@@ -23,14 +23,18 @@ _COPIED = (
 )
 
 
-def document(sql: Sql, stream: str, vault: Vault | None) -> dict[str, Any]:
-    """With a vault, each verdict has its `detail`: the agent's free text, which can echo a job input."""
+def document(sql: Sql, stream: str, vault: Vault | None, reported: log.Entry | None = None) -> dict[str, Any]:
+    """With a vault, each verdict has its `detail`: the agent's free text, which can echo a job input.
+
+    The sealer passes the `reported` event that was vouched for, so that it signs no other row in its place.
+    """
+    history = log.history(sql, stream)
+    if reported is None:
+        reported = {entry.topic: entry for entry in reversed(history)}[RunReported.TOPIC]
+    report = orjson.loads(reported.state)
     details: dict[str, str] = {}
-    report: dict[str, Any] = {}
-    for entry in log.history(sql, stream):
-        if entry.topic == RunReported.TOPIC:
-            report = orjson.loads(entry.state)
-        elif vault and entry.topic == VerdictsReceived.TOPIC:
+    for entry in history:
+        if vault and entry.topic == VerdictsReceived.TOPIC and entry.version < reported.version:
             ciphertexts = orjson.loads(entry.state).get("private", {}).get("ciphertexts", {})
             details |= {scenario: vault.decrypt_text(text) for scenario, text in ciphertexts.items()}
     workspace, _, run_id = stream.split("/")

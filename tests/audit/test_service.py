@@ -8,7 +8,7 @@ from tests.audit import story
 from tests.audit.auditor import events_in, export, first_problem, keys, verified
 from tests.support.world import HOURLY
 from timekept.adapters.audit import export as exporting
-from timekept.adapters.audit.verify import verify_export
+from timekept.adapters.audit.verify import verify_export, verify_report
 from timekept.domain.catalog import EVENTS
 
 
@@ -142,6 +142,28 @@ def test_of_many_unsealed_events_the_earliest_are_named_first(world, team, sched
     problem = first_problem(verified(team))
     assert problem.event_id == ids[0]
     assert ", ".join(ids[1:10]) in problem.message
+
+
+def test_a_report_appended_before_the_sealer_came_is_not_the_one_signed(world, team, position, monkeypatch):
+    suite = {"name": "smoke", "version": "1"}
+    team.manager.post("suites", {**suite, "scenarios": ["a"]})
+    team.manager.ok("PUT", "agents/reporter/policy", {"version": "1"})
+    run = team.manager.post("runs", {"agent": "reporter", "suite": suite})["id"]
+    with monkeypatch.context() as held:
+        held.setattr(world.service.sealer, "_seal_batch", lambda: False)
+        results = {"verdicts": [{"scenario": "a", "verdict": "fail"}], "status": "completed"}
+        team.manager.post(f"runs/{run}/results", results)
+        world.wait(3)
+        [(state,)] = world.sql("SELECT state FROM stored_events WHERE topic = 'run.reported'")
+        world.sql(
+            f"INSERT INTO stored_events ({position}, originator_id, originator_version, topic, state) "
+            f"SELECT (SELECT max({position}) + 1 FROM stored_events), originator_id, originator_version + 1, "
+            "topic, ? FROM stored_events WHERE topic = 'run.reported'",
+            state.replace(b'"fail"', b'"pass"'),
+        )
+    report = team.viewer.get(f"runs/{run}/report")
+    assert verify_report(json.dumps(report).encode(), keys(team)).ok
+    assert report["verdicts"][0]["verdict"] == "fail"
 
 
 def test_events_whose_checkpoints_were_deleted_do_not_verify(world, team, schedule):
