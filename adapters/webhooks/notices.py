@@ -27,22 +27,21 @@ class Notice(NamedTuple):
 
 
 def notice_of(event: AnyEvent) -> Notice | None:
+    topic: Topic
     match event:
         case SchedulePaused() if event.reason not in PAUSES_BY_PEOPLE:
-            return Notice(
-                "schedule.paused", f"A schedule of {event.agent} paused. {' '.join(PAUSES[event.reason])}"
-            )
+            topic, what = "schedule.paused", f"paused. {' '.join(PAUSES[event.reason])}"
         case RunFinished() if event.status in FAILURES:
-            return Notice(
-                "run.failed", f"A run of {event.agent} ended as {event.status}. {RUNS[event.reason]}"
-            )
+            topic, what = "run.failed", f"ended as {event.status}. {RUNS.get(event.reason, '')}".rstrip()
         case RunOverdue():
-            return Notice("run.overdue", f"A run of {event.agent} is past its timeout and still going.")
+            topic, what = "run.overdue", "is past its timeout and still going."
         case RunReported(comparison=comparison) if comparison and comparison.regressed:
-            return Notice(
-                "run.regressed", f"{event.agent} regressed on {len(comparison.regressed)} of its scenarios."
-            )
-    return None
+            topic, what = "run.regressed", f"regressed on {len(comparison.regressed)} of its scenarios."
+        case _:
+            return None
+    # People pass the message on to a chat without the event, so it says which one it means.
+    workspace, kind, id = event.originator_id.split("/")
+    return Notice(topic, f"The {kind} {id} of {event.agent} in workspace {workspace} {what}")
 
 
 def body_of(entry: Entry) -> bytes:

@@ -37,7 +37,7 @@ def failure(line):
 def test_an_auditor_exports_verifies_and_sees_that_history_only_grew(cli):
     cli("audit export --workspace default --out first.jsonl")
     kid = cli.json("audit rotate-key")["kid"]
-    cli("schedule create reporter --daily 6")
+    cli("schedule create reporter --once 2999-01-01T00:00Z")
     cli("audit keys --out keys.json")
     written = cli.with_role("viewer").json("audit export --out second.jsonl")
     shown = offline("audit verify second.jsonl --jwks keys.json --since first.jsonl")
@@ -75,7 +75,7 @@ def test_why_takes_a_name_and_a_time_in_the_calendars_zone(cli):
 
 def test_why_follows_a_name_back_through_a_replacement(cli):
     old = cli.json("schedule create reporter --every 1s --name quick")
-    wait_until(lambda: cli.json("why quick", old["next_due_at"])["outcome"] == "fired")
+    wait_until(lambda: cli.json("why quick", old["next_due_at"])["outcome"] not in ("upcoming", "undecided"))
     new = cli.json("schedule replace quick --daily 6")["id"]
     assert cli.json("why quick", old["next_due_at"])["schedule_id"] == old["id"]
     assert cli.json(f"why {new}", old["next_due_at"])["outcome"] == "before_creation"

@@ -26,9 +26,9 @@ def test_the_pause_watcher_hears_of_what_happened_while_it_was_away_and_of_nothi
         consumer = await jetstream.consumer_info("TIMEKEPT", "watch-pauses")
         return consumer.num_ack_pending == consumer.num_pending == 0
 
-    by_hand, schedule = space.schedule(), space.schedule()
-    space.post(f"schedules/{by_hand}/pause")
-    space.post(f"schedules/{by_hand}/cancel")
+    manual, schedule = space.schedule(), space.schedule()
+    space.post(f"schedules/{manual}/pause")
+    space.post(f"schedules/{manual}/cancel")
     for log in ("first", "second"):
         space.register(scheduled_start=False)
         with watcher(broker, tmp_path / log) as process:

@@ -92,7 +92,7 @@ def test_all_four_kinds_arrive_signed_with_their_event(world, team):
     for request in receiver.requests:
         event = request["data"]["event"]
         assert event == team.viewer.get(f"events/{event['id']}") and request["timestamp"] == event["time"]
-        assert "reporter" in request["data"]["message"]
+        assert f"{event['subject']} of reporter in workspace acme" in request["data"]["message"]
         with pytest.raises(WebhookVerificationError):
             Webhook(only_regressions.secret).verify(request["body"], request["headers"])
     assert [each["status"] for each in receiver.deliveries()] == ["delivered"] * 4
@@ -224,10 +224,11 @@ def test_the_address_is_judged_again_at_each_call():
 
 def test_a_real_service_tells_a_real_receiver_of_a_pause():
     workspace, sdk = "/v1/workspaces/default", "/w/default/api/v1/ctrl-events/"
+    never_due = {"agent": "reporter", "calendar": DAILY, "starts_at": "2999-01-01T00:00:00Z"}
     with Node() as node, MockEndpoint() as receiver:
         secret = node.admin.post(f"{workspace}/webhooks", json={"url": receiver.url}).json()["secret"]
         node.admin.post(sdk, json=wire.registration(receiver.url))
-        node.admin.post(f"{workspace}/schedules", json={"agent": "reporter", "calendar": DAILY})
+        node.admin.post(f"{workspace}/schedules", json=never_due)
         node.admin.post(sdk, json=wire.registration(receiver.url, scheduled_start=False))
         (request,) = wait_until(lambda: receiver.received)
     assert Webhook(secret).verify(request.body, request.headers) == json.loads(request.body)
