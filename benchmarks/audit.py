@@ -40,7 +40,6 @@ _CALENDARS = {
     "cron": {"kind": "cron", "expression": "* * * * *", "timezone": "Europe/Berlin"},
 }
 _EVENTS_A_MINUTE = 9  # Each schedule's firing and its run's three events, and one count for both.
-_MINUTES_A_COMMIT = 500
 _LONGEST_WAIT_SECONDS = 600
 _TIMEKEPT = str(Path(sys.executable).parent / "timekept")
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("TIMEKEPT_")}
@@ -55,6 +54,13 @@ print(json.dumps([usage.ru_utime + usage.ru_stime, usage.ru_maxrss]))
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument(
+        "--events-per-checkpoint",
+        type=int,
+        default=1000,
+        metavar="N",
+        help=f"1000 is a burst, and {_EVENTS_A_MINUTE} a quiet workspace, where signatures cost the most",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -62,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     with TemporaryDirectory() as name, ExitStack() as cleanup:
         folder = Path(name)
         data, export, keys = folder / "data", folder / "export.jsonl", folder / "keys.json"
-        events = asyncio.run(_write_history(data, minutes))
+        events = asyncio.run(_write_history(data, minutes, args.events_per_checkpoint))
         server, client = _serve(data, cleanup)
         print(f"{events:,} events; each of two schedules has fired {minutes:,} times.")
         _time_why(client, minutes)
@@ -72,25 +78,26 @@ def run(args: argparse.Namespace) -> int:
         print(
             f"  the service: {cpu - cpu_before:.1f} s of CPU; peak {memory_before} MiB before, {memory} MiB after"
         )
-        print(f"  the file: {export.stat().st_size >> 20} MiB")
+        with export.open("rb") as lines:
+            checkpoints = sum(line.startswith(b'{"checkpoint"') for line in lines)
+        print(f"  the file: {export.stat().st_size >> 20} MiB, {checkpoints:,} checkpoints")
         keys.write_text(json.dumps(client.get("/.well-known/audit-keys.json")))
         _measure("verify", events, "audit", "verify", export, "--jwks", keys)
         _measure("replay", events, "audit", "replay", "--as-of", "now", "--data", data)
     return 0
 
 
-async def _write_history(data: Path, minutes: int) -> int:
-    """Through the real commands, store and sealer, with many minutes in each commit."""
+async def _write_history(data: Path, minutes: int, events_a_commit: int) -> int:
+    """Through the real commands, store and sealer. Each commit ends in a checkpoint."""
+    step = max(1, events_a_commit // _EVENTS_A_MINUTE)
     with ExitStack() as resources:
         storage = open_storage(Settings(data=data, database=None), _START, resources)
         store = Store(storage.events, storage.vault, lambda: _START)
         sealer = Sealer(store, storage.vault)
         Projector(storage.events, storage.events, [due_times.VIEW], storage.store_id, inline=True).prepare()
         await store.execute(SETUP, partial(_set_up, storage.vault.encrypt_input({}), 2 * minutes))
-        for first in range(1, minutes + 1, _MINUTES_A_COMMIT):
-            events = await store.run(
-                partial(_pass, range(first, min(first + _MINUTES_A_COMMIT, minutes + 1)))
-            )
+        for first in range(1, minutes + 1, step):
+            events = await store.run(partial(_pass, range(first, min(first + step, minutes + 1))))
             await sealer.catch_up()
         await store.close()
     return events
@@ -165,9 +172,3 @@ def _usage_of(pid: int) -> tuple[float, int]:
     ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak) >> 10
-
-
-if __name__ == "__main__":
-    command_line = argparse.ArgumentParser(description=__doc__)
-    add_arguments(command_line)
-    sys.exit(run(command_line.parse_args()))
