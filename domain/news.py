@@ -66,3 +66,4 @@ class Examination(NamedTuple):
     synced_again: Answer | None = None
     past_deadline: bool = False
     before_the_end: bool = False  # The run was open when we asked, so this is not a report's last sync.
+    stop_number: int | None = None  # Which of the run's requests for a stop it met. None at a timeout.

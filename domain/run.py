@@ -51,9 +51,11 @@ class Run(Aggregate):
     seen_running: bool = False
     overdue: bool = False
     stop_owed: bool = False
+    stops_requested: int = 0
     finished_at: datetime | None = None
     reason: str | None = None
     end_confirmed: bool = False
+    attempts_at_cancel: int | None = None
     given_back: bool = False
     verdicts: dict[str, Grade] = field(default_factory=dict)
     supplied_by: tuple[str, ...] = ()
@@ -217,6 +219,7 @@ class StopRequested(Event[Run]):
 
     def apply(self, run: Run) -> None:
         run.stop_owed = True
+        run.stops_requested += 1
 
 
 class StopSent(Event[Run]):
@@ -234,7 +237,10 @@ class AgentMessage(Value):
 
 
 class RunFinished(Event[Run]):
-    """The run ended. `confirmed` is false when the job may in fact still be going."""
+    """The run ended. `confirmed` is false when the job may in fact still be going.
+
+    `attempts` counts the calls of `job.start` so far, if a manager ended the run while it was being started.
+    """
 
     TOPIC = "run.finished"
     agent: str
@@ -242,6 +248,7 @@ class RunFinished(Event[Run]):
     status: Ending
     reason: str
     confirmed: bool
+    attempts: int | None = None
     private: AgentMessage | None = None
 
     def apply(self, run: Run) -> None:
@@ -249,6 +256,7 @@ class RunFinished(Event[Run]):
         run.finished_at = self.at
         run.reason = self.reason
         run.end_confirmed = self.confirmed
+        run.attempts_at_cancel = self.attempts
         run.overdue = False
 
 

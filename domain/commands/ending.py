@@ -18,6 +18,7 @@ def finish(
     confirmed: bool = True,
     last_word: bool = False,
     message: str | None = None,
+    attempts: int | None = None,
 ) -> None:
     """End an open run. `last_word` says that no further sync could bring a verdict."""
     changes.record(
@@ -28,6 +29,7 @@ def finish(
         status=status,
         reason=reason,
         confirmed=confirmed,
+        attempts=attempts,
         private=AgentMessage(ciphertext=message) if message else None,
     )
     _count_failures(changes, run)
@@ -35,14 +37,22 @@ def finish(
         reports.close(changes, run)
 
 
-def cancel(changes: Changes, run: Run, *, may_exist: bool) -> Run:
+def cancel(changes: Changes, run: Run, *, may_exist: bool, attempts: int | None = None) -> Run:
     """End a run for a manager. `may_exist` says whether any call can have reached the agent's handler."""
     if run.status == "cancelled":
         return run
     if not run.is_open:
         raise Refusal("run_finished", f"The run has already ended as {run.status}.")
     never_sent = run.status == "declared" and not may_exist
-    finish(changes, run, "cancelled", "cancelled_by_manager", confirmed=never_sent, last_word=never_sent)
+    finish(
+        changes,
+        run,
+        "cancelled",
+        "cancelled_by_manager",
+        confirmed=never_sent,
+        last_word=never_sent,
+        attempts=attempts if run.status == "declared" else None,
+    )
     if never_sent:
         give_back(changes, run)
     else:

@@ -51,7 +51,9 @@ def examined(changes: Changes, run: Run, found: Examination) -> None:
     report_was_owed = run.report_owed
     if isinstance(found.synced, News):
         hear(changes, run, found.synced, "sync")
-    if found.stopped is not None and (run.is_open or run.stop_owed):
+    # A stop that left before the latest request may have come before the job existed.
+    is_latest = found.stop_number in (None, run.stops_requested)
+    if found.stopped is not None and is_latest and (run.is_open or run.stop_owed):
         changes.record(run, StopSent, answered=isinstance(found.stopped, News))
     if found.past_deadline and run.is_open:
         _time_out(changes, run, found)
