@@ -26,10 +26,6 @@ class PublicKeys:
         if not self._keys:
             raise BadKeys("it holds no Ed25519 key")
 
-    @property
-    def fingerprints(self) -> list[str]:
-        return list(self._keys)
-
     def flaw(self, kid: str, signature: str, message: bytes) -> str | None:
         """What is wrong with a signature, if anything."""
         if kid not in self._keys:

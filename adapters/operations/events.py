@@ -49,7 +49,7 @@ async def place_of(access: Access, event_id: str | None) -> int:
 
 async def entry_at(access: Access, sequence: int) -> Entry | None:
     found = await access.read(lambda sql: chained_after(sql, access.workspace, sequence - 1, 1))
-    return found[0] if sequence else None
+    return found[0] if sequence and found else None
 
 
 async def follow(access: Access, sequence: int) -> AsyncIterator[list[Entry]]:

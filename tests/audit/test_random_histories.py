@@ -54,6 +54,7 @@ class Walk:
             self.end_run,
             self.end_run,
             self.grant,
+            self.maintenance,
         ]
         for _ in range(steps):
             minutes = self.chance.choice((0, 1, 20, 60, 60, 300, -600 if self.wrong_clocks else 5))
@@ -99,6 +100,10 @@ class Walk:
     def command(self, changes):
         command = self.chance.choice([schedules.cancel, *[schedules.pause] * 3, *[schedules.resume] * 12])
         command(changes, self.some_schedule(changes))
+
+    def maintenance(self, changes):
+        command = self.chance.choice([schedules.pause_all, *[schedules.resume_all] * 4])
+        command(changes, [changes.get(Schedule, "w", id) for id in self.live()])
 
     def end_run(self, changes):
         for run in [
