@@ -1,5 +1,6 @@
 """Follows the workspace's events, and tells them in words."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from datetime import datetime
 
@@ -30,19 +31,27 @@ class Narrator:
     def __init__(self, client: Client, events: AsyncIterator[Json]) -> None:
         self._client = client
         self._events = events
+        self._told: defaultdict[str, list[Json]] = defaultdict(list)
         self._names: dict[str, str] = {}
         self._run_count = self._scenario_count = self._trial_left = 0
 
-    async def until(self, topic: str) -> Json:
-        """Tell events up to the next one of a kind, and return its data."""
-        async for event in self._events:
-            told, data = event["type"].removeprefix("timekept."), event["data"]
-            time = typer.style(f"{datetime.fromisoformat(event['time']).astimezone():%H:%M:%S}", dim=True)
-            for label, text in await self._lines(told, data):
-                typer.echo(f"  {time}  {typer.style(f'{label:<9}', fg=_COLOURS.get(label))}  {safe(text)}")
-            if told == topic:
-                return dict(data)
-        raise DemoFailed(f"The events ended before a {topic}.")
+    async def until(self, topic: str, number: int = 1, **facts: str) -> Json:
+        """Tell events until so many of a kind with these facts are told, and return the data of the last.
+
+        Those told already count, since a report may be sealed before or after the next due time.
+        """
+        while len(found := [data for data in self._told[topic] if facts.items() <= data.items()]) < number:
+            if (event := await anext(self._events, None)) is None:
+                raise DemoFailed(f"The events ended before a {topic}.")
+            await self._tell(event)
+        return found[number - 1]
+
+    async def _tell(self, event: Json) -> None:
+        topic, data = event["type"].removeprefix("timekept."), event["data"]
+        time = typer.style(f"{datetime.fromisoformat(event['time']).astimezone():%H:%M:%S}", dim=True)
+        for label, text in await self._lines(topic, data):
+            typer.echo(f"  {time}  {typer.style(f'{label:<9}', fg=_COLOURS.get(label))}  {safe(text)}")
+        self._told[topic].append(data)
 
     async def _lines(self, topic: str, data: Json) -> Lines:
         kind, _, change = topic.partition(".")
@@ -96,12 +105,8 @@ class Narrator:
         self._run_count += 1
         self._trial_left -= data["charged_to"] == "trial"
         name = self._names[data["run_id"]] = f"run {self._run_count}"
-        return [
-            (
-                "fired",
-                f"{self._names[data['schedule_id']]} started {name}. Trial runs left: {self._trial_left}.",
-            )
-        ]
+        schedule = self._names[data["schedule_id"]]
+        return [("fired", f"{schedule} started {name}. Trial runs left: {self._trial_left}.")]
 
     def _of_report(self, name: str, data: Json) -> Lines:
         passed = sum(each["verdict"] == "pass" for each in data["verdicts"])

@@ -24,21 +24,20 @@ async def play(stage: Stage) -> None:
         await narrator.until("run.reported")
 
         heading("The next run is slow. Two runs of one schedule never overlap.")
-        run = (await narrator.until("run.declared"))["run_id"]
-        while (await narrator.until("schedule.skipped")).get("blocking_run_id") != run:
-            pass
+        run = (await narrator.until("run.declared", 2))["run_id"]
+        await narrator.until("schedule.skipped", blocking_run_id=run)
         await manager.post(f"schedules/{nightly}/pause")
         await narrator.until("schedule.paused")
         jobs.may_go_on.set()
-        await narrator.until("run.reported")
+        await narrator.until("run.reported", 2)
 
         heading("Somebody edits the bot's knowledge base, and the manager resumes.")
         jobs.bot.articles |= support_bot.EDIT
         await manager.post(f"schedules/{nightly}/resume")
-        await narrator.until("run.reported")
+        await narrator.until("run.reported", 3)
 
         heading("The trial is spent, so the schedule pauses itself and says why.")
-        await narrator.until("schedule.paused")
+        await narrator.until("schedule.paused", reason="no_runs_left")
 
 
 async def _schedule_the_suite(manager: Client) -> str:

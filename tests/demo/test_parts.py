@@ -12,6 +12,7 @@ from timekept.adapters.agents.targets import Target
 from timekept.adapters.cli.main import app
 from timekept.adapters.demo import story
 from timekept.adapters.demo.agent import SLUG
+from timekept.adapters.demo.narrator import Narrator
 from timekept.adapters.demo.stage import WORKSPACE, set_up
 from timekept.domain.agent import Agent
 
@@ -92,6 +93,18 @@ def test_the_agent_starts_nothing_without_its_api_key_and_a_good_token():
         assert caller.stage.jobs.ids == []
 
     with_a_caller(test)
+
+
+def test_the_narrator_does_not_wait_for_an_event_that_came_before_its_turn():
+    async def events():
+        for topic, number in [("early", 1), ("early", 2), ("late", 3)]:
+            yield {"type": f"timekept.{topic}", "time": "2027-03-01T06:00:00Z", "data": {"number": number}}
+
+    async def listen():
+        narrator = Narrator(None, events())
+        return [await narrator.until("late"), await narrator.until("early", 2)]
+
+    assert asyncio.run(listen()) == [{"number": 3}, {"number": 2}]
 
 
 def test_the_checks_fail_when_the_story_did_not_happen(monkeypatch):
