@@ -14,7 +14,7 @@ from timekept.projections.summaries import Record
 from timekept.projections.tables import Sql
 
 MOST_PAUSED, MOST_RUNS = 10_000, 100
-FAILURES_SHOWN_FOR = timedelta(days=7)
+_FAILURES_SHOWN_FOR = timedelta(days=7)
 _EXAMPLES, _RUNS_LISTED = 4, 6
 _STARTS_MEASURED, _EVENTS_SEARCHED = 200, 20_000
 
@@ -30,7 +30,6 @@ class ScheduleLink:
 @dataclass(frozen=True)
 class Paused:
     reason: str
-    why: str
     fix: str
     count: int  # Up to MOST_PAUSED.
     examples: list[ScheduleLink]
@@ -53,6 +52,17 @@ class Lateness:
 
 
 @dataclass(frozen=True)
+class SetAside:
+    """A schedule or a run that cannot be read. Its name and agent are what the views still know."""
+
+    workspace: str
+    kind: str
+    id: str
+    title: str | None
+    agent: str | None
+
+
+@dataclass(frozen=True)
 class Overview:
     due: forecast.Forecast
     any_active: bool
@@ -60,20 +70,19 @@ class Overview:
     overdue: Troubled
     failed: Troubled
     lateness: Lateness | None
-    behind: list[
-        tuple[str, str, int]
-    ]  # Each reader of the log: its name, its kind and the events that it lacks.
+    readers: list[status.Reader]
+    set_aside: list[SetAside]
 
 
 async def of_workspace(access: Access) -> Overview:
     access.caller.require(*READERS)
-    readers = (await status.of(access.service)).readers
+    health = await status.of(access.service)
     workspace, now = access.workspace, access.service.clock()
     due = await access.read(lambda sql: forecast.of(sql, workspace, now))
 
     def read(sql: Sql) -> Overview:
         latest = runs.page(sql, workspace, limit=_STARTS_MEASURED).rows
-        return _overview(sql, workspace, now, due, latest, readers)
+        return _overview(sql, workspace, now, due, latest, health)
 
     return await access.view(read)
 
@@ -85,7 +94,7 @@ async def of_all(access: Access) -> tuple[Overview, status.Status]:
 
     def read(sql: Sql) -> Overview:
         latest = summaries.with_streams(sql, runs.VIEW.table, started)
-        return _overview(sql, None, now, due, latest, health.readers)
+        return _overview(sql, None, now, due, latest, health)
 
     return await access.service.views.database.read(read), health
 
@@ -96,7 +105,7 @@ def _overview(
     now: datetime,
     due: forecast.Forecast,
     latest_runs: list[Record],
-    readers: list[status.Reader],
+    health: status.Status,
 ) -> Overview:
     failed = summaries.failed_runs(sql, workspace, MOST_RUNS)
     return Overview(
@@ -104,22 +113,36 @@ def _overview(
         any_active=bool(workspace and schedules.page(sql, workspace, status="active", limit=1).rows),
         paused=_paused(sql, workspace),
         overdue=_troubled(summaries.overdue_runs(sql, workspace, MOST_RUNS)),
-        failed=_troubled([row for row in failed if now - row["finished_at"] <= FAILURES_SHOWN_FOR]),
+        failed=_troubled([row for row in failed if now - row["finished_at"] <= _FAILURES_SHOWN_FOR]),
         lateness=_lateness(latest_runs),
-        behind=[(reader.name, reader.kind, max(0, reader.behind)) for reader in readers],
+        readers=health.readers,
+        set_aside=_set_aside(sql, workspace, health.set_aside),
     )
 
 
 def _paused(sql: Sql, workspace: str | None) -> list[Paused]:
     groups = []
-    for reason, (why, fix) in PAUSES.items():
+    for reason, (_, fix) in PAUSES.items():
         count, rows = summaries.paused(sql, workspace, reason, MOST_PAUSED, _EXAMPLES)
         if count:
             links = [
                 ScheduleLink(row["workspace"], row["id"], row["agent"], trends.title(row)) for row in rows
             ]
-            groups.append(Paused(reason, why, fix, count, links))
+            groups.append(Paused(reason, fix, count, links))
     return sorted(groups, key=lambda group: -group.count)
+
+
+def _set_aside(sql: Sql, workspace: str | None, streams: list[str]) -> list[SetAside]:
+    ours = [stream for stream in streams if workspace is None or stream.startswith(f"{workspace}/")]
+    of_schedules = summaries.with_streams(sql, schedules.VIEW.table, ours)
+    of_runs = summaries.with_streams(sql, runs.VIEW.table, ours)
+    titles = {row["stream"]: trends.title(row) for row in of_schedules}
+    agents = {row["stream"]: row["agent"] for row in of_schedules + of_runs}
+    found = []
+    for stream in ours:
+        place, kind, id = stream.split("/", 2)
+        found.append(SetAside(place, kind, id, titles.get(stream), agents.get(stream)))
+    return found
 
 
 def _troubled(rows: list[Record]) -> Troubled:

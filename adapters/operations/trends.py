@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from timekept.adapters.operations import run_shapes, schedule_shapes
 from timekept.adapters.operations.access import READERS, Access
 from timekept.adapters.operations.run_shapes import RunResource
-from timekept.adapters.operations.schedule_shapes import Occurrence
+from timekept.adapters.operations.schedule_shapes import Occurrence, ScheduleResource
+from timekept.adapters.store import log
 from timekept.domain.run import Run
 from timekept.domain.schedule import Schedule
 from timekept.projections import occurrences, runs, schedules, summaries
 from timekept.projections.summaries import Record
 from timekept.projections.tables import Sql
 
-RECENT_OCCURRENCES = 14
+_RECENT_OCCURRENCES = 14
 _REPORTS = 40
 
 
@@ -28,7 +29,7 @@ async def recent_outcomes(access: Access, schedule_ids: Iterable[str]) -> dict[s
     access.caller.require(*READERS)
 
     def recent(sql: Sql, id: str) -> list[Outcome]:
-        rows = occurrences.page(sql, access.workspace, schedule=id, limit=RECENT_OCCURRENCES).rows
+        rows = occurrences.page(sql, access.workspace, schedule=id, limit=_RECENT_OCCURRENCES).rows
         return _with_runs(sql, access.workspace, [schedule_shapes.occurrence(row) for row in reversed(rows)])
 
     return await access.view(lambda sql: {id: recent(sql, id) for id in schedule_ids})
@@ -52,6 +53,19 @@ async def schedule_titles(access: Access, listed: Iterable[RunResource]) -> dict
     streams = {Schedule.stream_of(access.workspace, run.schedule_id) for run in listed if run.schedule_id}
     rows = await access.view(lambda sql: summaries.with_streams(sql, schedules.VIEW.table, streams))
     return {row["id"]: title(row) for row in rows}
+
+
+async def set_aside(access: Access, listed: Iterable[ScheduleResource]) -> set[str]:
+    """The ids of those that are past their time because they cannot be read. The view shows them as active."""
+    access.caller.require(*READERS)
+    now = access.service.clock()
+    late = {
+        Schedule.stream_of(access.workspace, each.id): each.id
+        for each in listed
+        if each.next_start_at and each.next_start_at < now
+    }
+    loaded = await access.read(lambda sql: log.load(sql, list(late))) if late else {}
+    return {late[stream] for stream, found in loaded.items() if isinstance(found, log.Damaged)}
 
 
 def title(schedule: Record) -> str:

@@ -33,6 +33,7 @@ async def agent_page(visit: Visiting, agent: str) -> Response:
         runs=found.runs[:_RUNS],
         account=await workspaces.get(access),
         strips=await trends.recent_outcomes(access, [each.id for each in live]),
+        set_aside=await trends.set_aside(access, live),
         titles=await trends.schedule_titles(access, found.runs[:_RUNS]),
         charts=charts.pass_rates(await trends.reported_runs(access, agent)),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from timekept.adapters.operations.run_shapes import RunResource
 
 _MOST_CHARTS = 3
+_INSET = 2  # Keeps the first and the last mark clear of the edges.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def _chart(suite: str, rated: list[tuple[RunResource, float]]) -> PassRates:
         Point(
             run,
             int(rate),
-            x=round(100 * (index + 0.5) / len(rated), 2),
+            x=round(_INSET + (100 - 2 * _INSET) * index / max(1, len(rated) - 1), 2),
             y=round(100 * (100 - rate) / (100 - floor), 2),
         )
         for index, (run, rate) in enumerate(rated)

@@ -69,9 +69,10 @@ class Form:
 
     def reject(self, field: str, problem: str) -> None:
         """The problem goes to the nearest field that the form has: that of `exclude.dates.2` to `exclude.dates`."""
-        problem = re.sub(r"^(Input|String|Tuple) should", "must", problem).replace(
-            "Field required", "is needed"
-        )
+        problem = re.sub(r"^(Input|String|Tuple) should", "must", problem)
+        problem = problem.replace("Field required", "is needed")
+        problem = problem.replace("greater than or equal to", "at least")
+        problem = problem.replace("less than or equal to", "at most")
         related = (
             name for name in self.values if f"{field}.".startswith(f"{name}.") or name.startswith(f"{field}.")
         )
@@ -117,9 +118,8 @@ def seconds_text(name: str, seconds: int | None) -> dict[str, str]:
 
 
 def json_object(text: str) -> dict[str, Any]:
-    parsed = parse_json(
-        "input", text.removeprefix("\ufeff"), DEEPEST_NESTING - 1
-    )  # The API's body is one level.
+    deepest = DEEPEST_NESTING - 1  # The API's body is one level.
+    parsed = parse_json("input", text.removeprefix("\ufeff"), deepest)
     if not isinstance(parsed, dict):
         raise ValueError('must be a JSON object, such as {"topic": "refunds"}')
     return parsed

@@ -80,6 +80,8 @@ async def _schedule_form(
         except Refusal as refusal:
             form.refuse(refusal)
             status = status_of(refusal)
+    else:
+        await _mark_further_errors(visit, form, slug, old)
     return await visit.render(
         "schedule_form.html",
         status if saving else 200,
@@ -92,6 +94,16 @@ async def _schedule_form(
         weekdays=WEEKDAYS,
         hours=[(hour, f"{hour:02}:00") for hour in range(24)],
     )
+
+
+async def _mark_further_errors(visit: Visit, form: Form, slug: str, old: ScheduleResource | None) -> None:
+    """Only a preview finds a wrong calendar, so one is made without the fields that could not be read."""
+    rest = Form({**form.values, **dict.fromkeys(form.errors, "")})
+    if body := schedule_form.body_of(rest, slug, old):
+        try:
+            await schedules.preview(visit.access, body, replacing=old.id if old else None)
+        except Refusal as refusal:
+            form.refuse(refusal)
 
 
 async def _save(visit: Visit, body: ScheduleBody, old: ScheduleResource | None) -> Response:

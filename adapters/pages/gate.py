@@ -16,8 +16,10 @@ from timekept.adapters.api.gate import LARGEST_BODY, read_body
 from timekept.adapters.operations.access import Access
 from timekept.adapters.operations.shapes import ID_PATTERN
 from timekept.adapters.pages import sessions
-from timekept.adapters.pages.visit import Cookie, Visit
+from timekept.adapters.pages.cookies import Cookie
+from timekept.adapters.pages.visit import Visit
 from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.log import Unreadable
 from timekept.domain.errors import Forbidden, Invalid, NotFound, Refusal
 from timekept.projections.paging import POSITION_CURSOR
 
@@ -33,9 +35,9 @@ _TITLES = {
 }
 log = structlog.get_logger()
 
-Optional = BeforeValidator(lambda value: value or None)  # A filter's "any" is sent as an empty value.
+BlankIsNone = BeforeValidator(lambda value: value or None)  # A filter's "any" is sent as an empty value.
 Cursor = Annotated[str | None, Query(pattern=POSITION_CURSOR)]
-Id = Annotated[Annotated[str, Query(pattern=ID_PATTERN)] | None, Optional]
+Id = Annotated[Annotated[str, Query(pattern=ID_PATTERN)] | None, BlankIsNone]
 
 
 class _OpenRoute(APIRoute):
@@ -69,7 +71,7 @@ class _OpenRoute(APIRoute):
         except ValueError:
             raise Invalid("form", "is not what a browser sends") from None
         from_here = visit.request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
-        token = visit.cookie(self.csrf_cookie)
+        token = visit.cookies[self.csrf_cookie]
         if not from_here or not sessions.is_csrf_token(visit.service, token, visit.form.get("csrf", "")):
             raise Forbidden(
                 "The form is out of date, or came from another site, so nothing was done. "
@@ -82,7 +84,7 @@ class _SignedInRoute(_OpenRoute):
 
     async def _admit(self, visit: Visit) -> Response | None:
         request = visit.request
-        visit.caller = await sessions.caller_of(visit.service, visit.cookie("session"))
+        visit.caller = await sessions.caller_of(visit.service, visit.cookies["session"])
         if visit.caller is None:
             if request.method == "POST":
                 return visit.redirect("/sign-in", "Your session had ended, so nothing was done.", "bad")
@@ -118,11 +120,10 @@ def _explained(error: Exception) -> tuple[int, str]:
         return problems.status_of(error), error.message
     if isinstance(error, RequestValidationError):
         return 422, f"The address has a {error.errors()[0]['loc'][1]} that is not valid."
+    if isinstance(error, Unreadable):
+        return 500, f"{error} Everything else goes on. Have an admin look at the service’s log."
     if isinstance(error, Unavailable):
         log.warning("page not served", problem=str(error))
-        return (
-            503,
-            "The store cannot answer now. Reload in a moment: sending a form again does nothing twice.",
-        )
+        return 503, "The store cannot answer now. Reload in a moment: a form sent again does nothing twice."
     log.error("page failed", exc_info=error)
     return 500, "The service met a fault of its own. Its log has the details."

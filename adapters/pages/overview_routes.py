@@ -9,6 +9,7 @@ from timekept.adapters.pages.gate import Cursor, Id, Visiting
 everywhere, in_workspace = gate.router(""), gate.router()
 ROUTERS = (everywhere, in_workspace)
 _AGENTS, _WORKSPACES = 6, 20
+_FAR_BEHIND = 10_000  # Events.
 _CAPS = {"most_paused": overview.MOST_PAUSED, "most_runs": overview.MOST_RUNS}
 
 
@@ -22,21 +23,10 @@ async def front_page(visit: Visiting) -> Response:
 async def admin_overview(visit: Visiting, cursor: Cursor = None) -> Response:
     found, health = await overview.of_all(visit.access)
     # The list waits for the views, which is no use to somebody who came to see why they are behind.
-    is_slow = any(reader.kind == "view" and reader.behind > 10_000 for reader in health.readers)
+    is_slow = any(reader.kind == "view" and reader.behind > _FAR_BEHIND for reader in health.readers)
     listing = None if is_slow else await workspaces.page(visit.access, _WORKSPACES, cursor)
-    rebuilds = {
-        each.name: 100 * each.rebuilt_to // max(1, health.head)
-        for each in health.readers
-        if each.rebuilt_to is not None
-    }
     return await visit.render(
-        "admin.html",
-        rebuilds=rebuilds,
-        overview=found,
-        health=health,
-        listing=listing,
-        cursor=cursor,
-        **_CAPS,
+        "admin.html", overview=found, health=health, listing=listing, cursor=cursor, **_CAPS
     )
 
 

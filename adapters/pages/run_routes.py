@@ -1,20 +1,19 @@
 """The list of runs, and each run's page and report."""
 
-from itertools import islice
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 import orjson
 from fastapi import Response
 
 from timekept.adapters.operations import events, runs, trends
-from timekept.adapters.pages import gate, timeline
+from timekept.adapters.pages import gate, timeline, verdicts
 from timekept.adapters.pages.fields import Form
-from timekept.adapters.pages.gate import Cursor, Id, Optional, Visiting
+from timekept.adapters.pages.gate import BlankIsNone, Cursor, Id, Visiting
 from timekept.domain.run import Run, RunStatus, StartedBy
 
 router = gate.router()
 ROUTERS = (router,)
-_PAGE, _FAILURES_WHILE_RUNNING = 25, 50
+_PAGE = 25
 
 
 @router.get("/runs")
@@ -22,8 +21,8 @@ async def run_list(
     visit: Visiting,
     agent: Id = None,
     schedule: Id = None,
-    status: Annotated[RunStatus | None, Optional] = None,
-    started_by: Annotated[StartedBy | None, Optional] = None,
+    status: Annotated[RunStatus | None, BlankIsNone] = None,
+    started_by: Annotated[StartedBy | None, BlankIsNone] = None,
     cursor: Cursor = None,
 ) -> Response:
     filters = {"agent": agent, "schedule": schedule, "status": status, "started_by": started_by}
@@ -43,18 +42,14 @@ async def run_page(visit: Visiting, run: str) -> Response:
     access = visit.access
     found, history = await runs.get(access, run), await events.history(access, Run, run)
     report = await runs.report(access, run) if found.has_report else None
-    so_far = timeline.verdicts_so_far(history).items()
-    not_passed = (
-        {"scenario": name, "verdict": grade, "detail": None} for name, grade in so_far if grade != "pass"
-    )
     return await visit.render(
         "run.html",
         run=found,
         steps=timeline.steps(history),
         titles=await trends.schedule_titles(access, [found]),
-        not_passed=list(islice(not_passed, _FAILURES_WHILE_RUNNING)),
+        not_passed=verdicts.not_passed_so_far(history),
         report=report,
-        groups=report and _grouped(report),
+        groups=report and verdicts.grouped(report),
     )
 
 
@@ -75,16 +70,3 @@ async def end_run(visit: Visiting, run: str) -> Response:
         return "The run has ended."
 
     return await visit.act(action())
-
-
-def _grouped(report: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    comparison = report["comparison"] or {}
-    changes = {
-        scenario: change for change in ("regressed", "fixed") for scenario in comparison.get(change, ())
-    }
-    groups: dict[str, list[dict[str, Any]]] = {"regressed": [], "failing": [], "fixed": [], "passing": []}
-    for each in report["verdicts"]:
-        groups[changes.get(each["scenario"], "passing" if each["verdict"] == "pass" else "failing")].append(
-            each
-        )
-    return groups

@@ -10,7 +10,7 @@ from timekept.adapters.operations import runs, schedules, trends, why
 from timekept.adapters.operations.schedule_shapes import ScheduleResource
 from timekept.adapters.pages import gate, timeline, wording
 from timekept.adapters.pages.fields import Form
-from timekept.adapters.pages.gate import Cursor, Id, Optional, Visiting
+from timekept.adapters.pages.gate import BlankIsNone, Cursor, Id, Visiting
 from timekept.adapters.pages.visit import Visit
 from timekept.domain.schedule import ScheduleStatus
 from timekept.projections import occurrences
@@ -24,7 +24,7 @@ _PAGE = 25
 async def schedule_list(
     visit: Visiting,
     agent: Id = None,
-    status: Annotated[ScheduleStatus | None, Optional] = None,
+    status: Annotated[ScheduleStatus | None, BlankIsNone] = None,
     cursor: Cursor = None,
 ) -> Response:
     listing = await schedules.page(visit.access, agent=agent, status=status, limit=_PAGE, cursor=cursor)
@@ -37,7 +37,7 @@ async def history_page(
     visit: Visiting,
     schedule: str,
     at: str = "",
-    outcome: Annotated[Literal["fired", "skipped", "paused", "missed"] | None, Optional] = None,
+    outcome: Annotated[Literal["fired", "skipped", "paused", "missed"] | None, BlankIsNone] = None,
     cursor: Annotated[str | None, Query(pattern=occurrences.CURSOR)] = None,
 ) -> Response:
     access, form = visit.access, Form({"at": at, "outcome": outcome or ""})

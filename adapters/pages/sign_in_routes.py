@@ -33,32 +33,32 @@ async def follow_link(visit: Visiting, next: str = "/") -> Response:
     caller = await sessions.caller_of_link(visit.service, dict(visit.request.query_params))
     if caller and caller.role != "agent":
         return await _let_in(visit, caller, next)
-    if await sessions.caller_of(visit.service, visit.cookie("session")):
+    if await sessions.caller_of(visit.service, visit.cookies["session"]):
         return visit.redirect(next)
     return await _form(visit, next, "The link has expired or is not valid. Sign in with a key.")
 
 
 @signed_in.post("/sign-out")
 async def sign_out(visit: Visiting) -> Response:
-    await sessions.end(visit.service, visit.cookie("session"))
+    await sessions.end(visit.service, visit.cookies["session"])
     response = visit.redirect("/sign-in", "You are signed out.")
-    visit.set_cookie(response, "session", "", 0)
+    visit.cookies.clear(response, "session")
     return response
 
 
 async def _form(visit: Visit, next: str, error: str | None = None) -> Response:
-    token, form = visit.cookie("visitor") or sessions.new_token(), Form({})
+    token, form = visit.cookies["visitor"] or sessions.new_token(), Form({})
     if error:
         form.errors["key"] = error
     csrf, next = sessions.csrf_token(visit.service, token), sessions.local_path(next)
     response = await visit.render("sign_in.html", 403 if error else 200, form=form, next=next, csrf=csrf)
-    visit.set_cookie(response, "visitor", token, None)
+    visit.cookies.set(response, "visitor", token, None)
     return response
 
 
 async def _let_in(visit: Visit, caller: Caller, next: str) -> Response:
-    if earlier := visit.cookie("session"):
+    if earlier := visit.cookies["session"]:
         await sessions.end(visit.service, earlier)
     token, response = await sessions.begin(visit.service, caller), visit.redirect(next)
-    visit.set_cookie(response, "session", token, int(sessions.SESSION_LIFE.total_seconds()))
+    visit.cookies.set(response, "session", token, int(sessions.SESSION_LIFE.total_seconds()))
     return response

@@ -39,7 +39,7 @@ def install(app: FastAPI, service: Service) -> None:
             _FOR_PROGRAMS
         ):
             visit = Visit(request)
-            visit.caller = await sessions.caller_of(service, visit.cookie("session"))
+            visit.caller = await sessions.caller_of(service, visit.cookies["session"])
             response = await gate.error_page(visit, error.status_code, "There is no page at this address.")
             response.headers.update(error.headers or {})
             return response

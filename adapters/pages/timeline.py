@@ -41,28 +41,24 @@ class Step:
 def steps(events: list[CloudEvent]) -> list[Step]:
     """Slices of verdicts that follow one another make one step."""
     found = []
-    for topic, group in groupby(events, _topic):
+    for topic, group in groupby(events, topic_of):
         alike = list(group)
         if topic == VerdictsReceived.TOPIC:
             data = alike[-1]["data"]
             title = f"{wording.count(data['verdict_count'], 'verdict')} received"
-            detail = f"{data['pass_count']:,} passed. They came in {wording.count(len(alike), 'slice')}."
+            slices = f" They came in {len(alike):,} slices." if len(alike) > 1 else ""
+            detail = f"{data['pass_count']:,} passed.{slices}"
             found.append(_step(alike[-1], title, detail, "busy"))
         else:
             found += [_step(event, *_in_words(topic, event["data"])) for event in alike]
     return found
 
 
-def verdicts_so_far(events: list[CloudEvent]) -> dict[str, str]:
-    slices = (event["data"]["verdicts"] for event in events if _topic(event) == VerdictsReceived.TOPIC)
-    return {scenario: verdict for each in slices for scenario, verdict in each.items()}
-
-
 def time_of(event: CloudEvent) -> datetime:
     return datetime.fromisoformat(event["time"])
 
 
-def _topic(event: CloudEvent) -> str:
+def topic_of(event: CloudEvent) -> str:
     return str(event["type"]).removeprefix(TYPE_PREFIX)
 
 

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from timekept.adapters.operations.run_shapes import RunResource
 from timekept.adapters.operations.schedule_shapes import ScheduleResource
+from timekept.adapters.operations.status import Reader
 from timekept.adapters.operations.trends import Outcome
+from timekept.domain.schedule import PauseReason
 from timekept.domain.values import SuiteRef
 
 UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
@@ -45,6 +47,16 @@ CHARGES = {
     None: "No runs are left",
 }
 MODEL_KEYS = {"workspace": "The workspace’s own key", "platform": "The platform’s key"}
+PAUSE_HEADINGS: dict[PauseReason, str] = {
+    "manual": "By a manager",
+    "maintenance": "For maintenance",
+    "capability_withdrawn": "The agent no longer allows scheduling",
+    "no_runs_left": "No runs left",
+    "no_policy": "No policy saved",
+    "too_many_failures": "Too many failures in a row",
+    "calendar_unusable": "The calendar cannot be worked out",
+    "cannot_process": "Something could not be read",
+}
 STARTERS = {
     "": "Started by anyone",
     "schedule": "By a schedule",
@@ -67,6 +79,11 @@ def result_label(run: RunResource) -> Label:
 
 def schedule_label(schedule: ScheduleResource) -> Label:
     return Label("Replaced", "quiet") if schedule.replaced_by else STATUSES[schedule.status]
+
+
+def rebuild_label(reader: Reader) -> Label:
+    head = max(1, reader.position + reader.behind)
+    return Label(f"Rebuilding, {min(100, 100 * (reader.rebuilt_to or 0) // head)}%", "busy")
 
 
 def choices(anything: str, statuses: Iterable[str]) -> list[tuple[str, str]]:
@@ -94,7 +111,7 @@ def actor(kind: str, id: str = "") -> str:
         return f"the {id}"
     if id.startswith("admin-") and kind == "api_key":
         return "the admin key"
-    return {"person": id, "agent": "the agent"}.get(kind, f"API key {id}")
+    return {"person": id, "agent": "the agent"}.get(kind, id)
 
 
 def supplier(of_verdicts: str) -> str:
@@ -104,6 +121,10 @@ def supplier(of_verdicts: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def latest(number: int, noun: str) -> str:
+    return f"latest {noun if number == 1 else count(number, noun)}"
 
 
 def capped(number: int, most: int) -> str:
@@ -118,6 +139,13 @@ def utc(moment: datetime, now: datetime, *, seconds: bool = False) -> str:
     year = f" {moment.year}" * (moment.year != now.year)
     time = f"{moment:%H:%M:%S}" if seconds or moment.second else f"{moment:%H:%M}"
     return f"{moment:%a} {moment.day} {moment:%b}{year}, {time} UTC"
+
+
+def axis_end(moment: datetime, other_end: datetime) -> str:
+    """As little as tells the two ends of an axis apart, so that both fit on a phone."""
+    if moment.date() == other_end.date() and moment != other_end:
+        return f"{moment:%H:%M:%S} UTC"
+    return f"{moment.day} {moment:%b}" + f" {moment.year}" * (moment.year != other_end.year)
 
 
 def duration(seconds: float) -> str:

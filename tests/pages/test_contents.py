@@ -79,17 +79,17 @@ def test_a_run_that_failed_to_start_says_why_and_that_it_was_given_back(acme, ma
     assert titles == ["Declared", "Failed to start", "Given back"]
 
 
-def test_the_history_page_says_why_a_time_did_not_run_and_who_caused_it(acme, manager):
+def test_the_history_page_says_why_a_time_did_not_run_and_who_caused_it(acme):
     schedule = acme.schedule({"kind": "cron", "expression": "0 6 * * *", "timezone": "Europe/Berlin"})
     acme.key("manager", person="night-shift").post(f"schedules/{schedule}/pause")
     acme.world.go_to("2027-03-02T07:00Z")
-    path = f"{HOME}/schedules/{schedule}"
-    answer = manager.open(path, at="Tuesday 06:00").one(id="answer").text
+    viewer, path = Visitor(acme.world, acme.viewer.key), f"{HOME}/schedules/{schedule}"
+    answer = viewer.open(path, at="Tuesday 06:00").one(id="answer").text
     assert answer.startswith(
         acme.manager.get(f"schedules/{schedule}/why", at="2027-03-02T05:00:00Z")["answer"]
     )
     assert "Schedule paused" in answer and "by night-shift" in answer
-    assert "not a time" in manager.open(path, at="teatime").errors["at"]
+    assert "not a time" in viewer.open(path, at="teatime").errors["at"]
 
 
 def test_each_line_of_a_history_links_to_its_own_explanation(acme, manager):

@@ -93,7 +93,7 @@ def test_an_error_stands_by_its_field_and_keeps_what_was_typed(acme, manager):
         ("daily", "max_runs", "0", "1"),
         ("daily", "exclude.dates", "2027-12-27, 03/04/2027", "03/04/2027"),
         ("daily", "exclude.holidays", "Germany", "country code"),
-        ("daily", "exclude.holidays", "xx", "no holidays are known"),
+        ("daily", "exclude.holidays", "xx", "No holidays are known"),
         ("daily", "spread_seconds", "999999", "7 days"),
     ]
     for kind, field, text, words in wrong:
@@ -104,6 +104,17 @@ def test_an_error_stands_by_its_field_and_keeps_what_was_typed(acme, manager):
         assert page.one(name=field).attributes["aria-invalid"] == "true"
         assert typed.items() <= page.form("Create schedule").values.items()
         assert all("open" in fold.attributes for fold in page.all("details") if fold.all(name=field))
+    assert acme.manager.items("schedules") == []
+
+
+def test_a_wrong_calendar_is_marked_together_with_other_wrong_fields(manager):
+    typed = {"calendar.kind": "cron", "calendar.expression": "61 * * * *", "input": "{", "max_runs": "0"}
+    assert set(create(manager, typed).errors) == {"calendar.expression", "input", "max_runs"}
+
+
+def test_a_form_with_one_wrong_field_is_not_saved_without_it(acme, manager):
+    page = create(manager, {"max_runs": "0"})
+    assert list(page.errors) == ["max_runs"] and "No preview" in page.one(id="preview").text
     assert acme.manager.items("schedules") == []
 
 

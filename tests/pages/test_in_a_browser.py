@@ -89,10 +89,11 @@ def workspace(node, agent):
 
 @pytest.fixture
 def page(browser, workspace):
-    """Signed in, on the agent's page. A script error or a breach of the security policy fails the test."""
+    """Signed in, on the agent's page. A script error, a missing asset or a breach of the policy fails the test."""
     context = browser.new_context(timezone_id="Asia/Kolkata")
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
+    page.on("response", lambda got: "/static/" in got.url and got.status >= 400 and faults.append(got.url))
     page.expose_function("reportBreach", lambda directive: faults.append(directive))
     page.add_init_script(
         "addEventListener('securitypolicyviolation', (e) => reportBreach(e.violatedDirective))"
@@ -210,6 +211,33 @@ def test_the_preview_marks_a_wrong_field_while_typing_and_drops_a_stale_reply(pa
     expect(page.locator("#preview")).to_contain_text("04:22")
     expect(field).not_to_have_attribute("aria-invalid", "true")
     expect(field).to_be_focused()
+
+
+def test_the_preview_heeds_an_end_and_opens_the_fold_of_a_field_that_became_wrong(page):
+    page.get_by_role("link", name="New schedule").click()
+    page.get_by_text("Start and end").click()
+    ends = page.get_by_label("Ends (UTC)")
+    ends.fill(f"{datetime.now(UTC) + timedelta(days=30):%Y-%m-%d}T00:00")
+    page.get_by_label("Most runs").fill("2")
+    expect(page.locator("#preview")).to_contain_text("for 2 runs")
+    expect(page.locator("#preview li")).to_have_count(1)
+
+    page.get_by_text("Other calendars").click()
+    page.get_by_label("Once", exact=True).check()
+    page.get_by_text("Start and end").click()
+    page.get_by_label("On (UTC)").fill(f"{datetime.now(UTC) + timedelta(days=60):%Y-%m-%d}T00:00")
+    expect(ends).to_have_attribute("aria-invalid", "true")
+    expect(ends).to_be_visible()
+
+
+def test_pausing_all_asks_first_and_resuming_all_undoes_it(page, workspace):
+    workspace.schedule("Maintained")
+    card = page.get_by_role("article", name="Maintained")
+    button(page, "Pause all").click()
+    button(page, "Pause for maintenance").click()
+    expect(card).to_contain_text("paused for maintenance")
+    button(page, "Resume all").click()
+    expect(card).to_contain_text("Active")
 
 
 def test_an_update_keeps_focus_typed_text_and_open_folds(page, workspace):

@@ -2,10 +2,13 @@ from datetime import timedelta
 
 import pytest
 
-from tests.pages.stories import HOME
+from tests.behaviour.steps import outage, rewrite_first_event, start_now, t, with_every_role
+from tests.pages.stories import AGENT, HOME
 from tests.pages.visitor import Visitor
 from tests.support.world import ADMIN_KEY, DAILY, HOURLY, every
 from timekept.adapters.operations import forecast
+from timekept.adapters.pages import wording
+from timekept.domain.reasons import PAUSES
 
 
 def due(page):
@@ -63,6 +66,37 @@ def test_members_see_their_own_troubles_and_the_admin_everybodys(team):
         assert "Mend the agent" in page.one(id="paused-too_many_failures").text
         assert "Runs view Up to date" in page.text
     assert "globex" not in ours.text and "Of globex" in every_one.one(id="paused-manual").text
+
+
+def test_every_reason_for_a_pause_has_a_heading():
+    assert wording.PAUSE_HEADINGS.keys() == PAUSES.keys()
+
+
+def test_a_schedule_that_is_set_aside_shows_to_the_admin_and_to_its_own_workspace_alone(team):
+    world, other = team.world, team.world.team("globex")
+    broken, sound = team.schedule(HOURLY, name="Broken"), team.schedule(HOURLY)
+    world.wait()  # The views learn its name before it is damaged.
+    rewrite_first_event(team, f"acme/schedule/{broken}", dict.clear)
+    world.go_to("2027-03-01T01:00Z")
+    manager = Visitor(world, team.manager.key)
+    for page in (Visitor(world, ADMIN_KEY).open("/admin"), manager.open(HOME)):
+        assert page.one(id="set-aside").text == f"Schedule “Broken” of acme / reporter {broken}"
+    assert not Visitor(world, other.viewer.key).open("/workspaces/globex").all(id="set-aside")
+
+    agent = manager.open(AGENT)
+    card = agent.one(id=f"schedule-{broken}")
+    assert "Set aside" in card.text and "Next run" not in card.text and not card.all("button")
+    assert "Active" in agent.one(id=f"schedule-{sound}").text
+    assert f"{broken} cannot be read" in manager.open(f"{HOME}/schedules/{broken}").text
+
+
+def test_a_run_that_is_set_aside_shows_to_the_admin(acme):
+    outage(acme, t("00:31"), roles="api")
+    broken = start_now(acme)
+    rewrite_first_event(acme, f"acme/run/{broken}", dict.clear)
+    with_every_role(acme)
+    listed = Visitor(acme.world, ADMIN_KEY).open("/admin").one(id="set-aside").text
+    assert listed.startswith("Run of acme") and broken in listed
 
 
 def test_the_admin_is_told_of_a_clock_that_is_behind_the_log(acme):

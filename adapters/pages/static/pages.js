@@ -74,6 +74,7 @@ async function keepLive(main) {
 function showErrors(form, page) {
   for (const error of form.querySelectorAll(".error")) {
     error.textContent = page.getElementById(error.id).textContent;
+    if (error.textContent) error.closest("details")?.setAttribute("open", "");
     const field = error.parentElement.querySelector(":scope > [id^=field-], .pair > [id^=field-]");
     if (field) field.ariaInvalid = error.textContent ? "true" : null;
   }
