@@ -19,7 +19,9 @@ _NO_SUCH_JOB = Reply(200, orjson.dumps({"jsonrpc": "2.0", "id": "1", "error": {"
 class Job:
     id: str
     run_id: str
+    can_be_asked_about: bool
     status: str = "in_progress"
+    ended_at: float | None = None
     verdicts: dict = field(default_factory=dict)
 
     @property
@@ -32,9 +34,9 @@ class Agent:
         """A quick one has every action, and ends nearly all jobs within its reply."""
         self.workspace, self.slug = workspace, slug
         self.offline_until = 0.0
-        self._world = world
+        self._world, self._is_quick = world, is_quick
         self._chance = chance = world.plan.chance(f"agent {workspace} {slug}")
-        self.mishaps = 0.01 if is_quick else chance.choice([0.03, 0.15, 0.5])
+        self.mishaps = 0.01 if is_quick else world.plan.chance("mishaps").choice([0.03, 0.15, 0.4, 0.7])
         self._port = 10_000 + len(world.agents)
         world.agents[self._port] = self
         self._actions = wire.ALL_ACTIONS if is_quick else chance.choice(_ACTIONS)
@@ -47,6 +49,8 @@ class Agent:
 
     async def register(self, *, scheduled_start=True):
         self._registrations += 1
+        if self._world.faults.are_on and not self._is_quick and self._chance.random() < 0.2:
+            self._actions = self._chance.choice(_ACTIONS)
         version = f"{self.workspace}.{self.slug}.{self._registrations}"
         event = wire.registration(
             f"http://127.0.0.1:{self._port}",
@@ -71,12 +75,14 @@ class Agent:
     def _begin(self, params):
         chance, later = self._chance, self._world.loop.call_later
         id = f"job-{self._port}-{len(self._by_id)}" if self._names_its_jobs else params["job_id"]
-        job = self._by_key[params["idempotency_key"]] = self._by_id[id] = Job(id, params["request_id"])
+        job = self._by_key[params["idempotency_key"]] = self._by_id[id] = Job(
+            id, params["request_id"], "job.sync" in self._actions
+        )
         self._world.calls.job_began(job)
         scenarios = params["mission"]["metadata"]["scenarios"] if "mission" in params else []
         ending = "completed" if chance.random() < 0.85 else "failed"
         if chance.random() < self._at_once and not scenarios:
-            job.status = ending
+            job.status, job.ended_at = ending, self._world.loop.time()
             return job
         seconds = chance.choice([0.001, 0.3, 2, 5, 12, 25]) * chance.uniform(0.5, 1)
         for part in (scenarios[:2], scenarios[2:]) if scenarios else ():
@@ -92,7 +98,7 @@ class Agent:
 
     def _end(self, job, status):
         if job.is_running:
-            job.status = status
+            job.status, job.ended_at = status, self._world.loop.time()
             event = studio.AgentEvent(**wire.job_event(job.id, status))
             self._post(partial(self._tell, partial(studio.receive, event=event)))
 

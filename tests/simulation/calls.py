@@ -6,6 +6,7 @@ from datetime import timedelta
 from hashlib import sha256
 
 _TIME_TO_SEE_SECONDS = 2  # A call that was let through just before may take this long to leave its node.
+_PROMPT_SECONDS = 6  # Covers a question to the agent, or the wait for a lost message.
 _STOPPED = ("cancelled", "timed_out", "unconfirmed")
 _ROUNDING = timedelta(milliseconds=1)
 
@@ -43,6 +44,8 @@ class Calls:
             if line and self._inputs.setdefault(line, params["input"]) != params["input"]:
                 world.broke("the input is untouched", f"run {id} got {params['input']}")
             self.starts[id].append(call)
+        elif params["action"] == "job.stop" and id in self.jobs and self.jobs[id].id == params["job_id"]:
+            world.history.runs[id].owes_stop = False
         return call
 
     def job_began(self, job):
@@ -74,6 +77,18 @@ class Calls:
                 "a confirmed end is true", f"run {id} is {run.ending}, and its job {job.status}"
             )
 
+    def check_decision(self, event, schedule):
+        """With no fault to blame, a decision is prompt, and a skip is for a job that is going now."""
+        world = self._world
+        if not world.is_calm:
+            return
+        if event.at - event.due_at > timedelta(seconds=schedule.spread_seconds + _PROMPT_SECONDS):
+            world.broke("on time without a fault", f"{event.due_at} was decided at {event.at}")
+        job = self.jobs.get(vars(event).get("blocking_run_id"))
+        had_time_to_ask = job and not schedule.spread_seconds and job.can_be_asked_about
+        if had_time_to_ask and not job.is_running and world.loop.time() - job.ended_at > 1.5:
+            world.broke("a skip is for a running job", f"the job of {job.run_id} had ended")
+
     def _check_key(self, id, call):
         earlier = self.starts[id]
         if (earlier and earlier[0].key != call.key) or self._runs_by_key.setdefault(call.key, id) != id:
@@ -87,6 +102,8 @@ class Calls:
             world.broke(
                 "nothing early", f"run {id} is for {run.start_at}, and was sent at {process.node.clock()}"
             )
+        if world.is_calm and process.node.clock() - run.start_at > timedelta(seconds=2 * _PROMPT_SECONDS):
+            world.broke("on time without a fault", f"run {id} for {run.start_at} was sent late")
         if run.barred_at and call.at > max(run.barred_at, process.frozen_until) + _TIME_TO_SEE_SECONDS:
             rule = "no start after a withdrawal" if run.was_withdrawn else "no start after the end"
             world.broke(rule, f"run {id} was sent {call.at - run.barred_at:.1f} s after it")

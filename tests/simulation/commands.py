@@ -33,7 +33,7 @@ class Commands:
         command.was_acknowledged = await self._send(operation, caller, workspace, once)
 
     async def set(self, workspace, operation):
-        """For a PUT or PATCH, which takes no idempotency key."""
+        """For a command that takes no idempotency key."""
         await self._send(operation, Caller("admin", "admin"), workspace, None)
 
     async def as_agent(self, workspace, operation):

@@ -6,8 +6,10 @@ from functools import partial
 from tests.simulation.agents import SCENARIOS, Agent
 from tests.simulation.terms import SUITE, random_calendar, random_options
 from tests.support.world import START
-from timekept.adapters.operations import agents, runs, schedules, workspaces
+from timekept.adapters.operations import agents, runs, schedules, status, workspaces
 from timekept.adapters.operations.schedule_shapes import ScheduleBody, ScheduleChange
+from timekept.adapters.service import VIEWS
+from timekept.projections import due_times
 
 _CROWD_FOR_AN_AGENT = 250
 
@@ -61,6 +63,7 @@ class Customer:
             self._grant: 2,
             self._save_policy: 1,
             self._configure: 0.5,
+            self._rebuild_a_view: 0 if self._world.plan.crowd else 0.3,
         }
         leaning = self._world.plan.leaning(self.workspace, weights.values())
         while self._world.is_busy:
@@ -95,8 +98,8 @@ class Customer:
         if id := self._a_schedule("active"):
             await self._give(partial(schedules.replace, id=id, change=change), "schedule.created")
 
-    async def _on_a_schedule(self, operation, status):
-        if id := self._a_schedule(status):
+    async def _on_a_schedule(self, operation, state):
+        if id := self._a_schedule(state):
             await self._give(partial(operation, id=id))
 
     async def _start_now(self):
@@ -146,6 +149,10 @@ class Customer:
         )
         await self._world.commands.set(self.workspace, partial(workspaces.change, body=body))
 
+    async def _rebuild_a_view(self):
+        body = status.Rebuild(views=[self._chance.choice([*VIEWS, due_times.VIEW]).name])
+        await self._world.commands.set(self.workspace, partial(status.rebuild, body=body))
+
     def _an_agent(self):
         return self._chance.choice(self._agents).slug
 
@@ -153,9 +160,9 @@ class Customer:
         self._inputs += 1
         return {"from": self.workspace, "number": self._inputs}
 
-    def _a_schedule(self, status):
-        """Mostly one with that status, and sometimes any, even one that has ended."""
+    def _a_schedule(self, state):
+        """Mostly one in that state, and sometimes any, even one that has ended."""
         known = self._world.history.schedules[self.workspace]
-        fitting = [id for id, each in known.items() if each.status == status]
+        fitting = [id for id, each in known.items() if each.status == state]
         ids = fitting if fitting and self._chance.random() < 0.9 else list(known)
         return self._chance.choice(ids) if ids else None

@@ -40,6 +40,7 @@ class LoggedRun:
     ending: str | None = None
     is_confirmed: bool = False
     was_given_back: bool = False
+    owes_stop: bool = False
     verdicts: dict = field(default_factory=dict)
 
 
@@ -94,6 +95,7 @@ class History:
         schedule.next_due_at = vars(event).get("next_due_at", schedule.next_due_at)
         if topic in _DECISIONS and event.due_at:
             self.occurrences += 1
+            self._world.calls.check_decision(event, schedule)
         if topic == "schedule.fired":
             if (id, event.due_at) in self._fired:
                 self._world.broke("one run for an occurrence", f"{id} fired twice for {event.due_at}")
@@ -118,6 +120,8 @@ class History:
                 run.barred_at = run.barred_at or self._world.loop.time()
                 self.open_runs[workspace].pop(id, None)
                 self._world.calls.check_against_its_job(id)
+            case "run.stop_requested":  # A manager's own may be met by a timeout's stop that is on its way.
+                run.owes_stop = event.actor.kind == "system"
             case "run.given_back":
                 run.was_given_back = True
                 self._world.calls.check_against_its_job(id)

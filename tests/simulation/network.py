@@ -8,15 +8,20 @@ from tests.simulation.timing import lag
 from tests.support.fake_agent import RESET, UNREACHABLE
 from timekept.adapters.agents.transport import Reply
 
-_MISHAPS = (
-    "agent busy",
-    "connecting times out",
-    "request lost",
-    "request late",
-    "reply lost",
-    "reply late",
-    "reply never comes",
-)
+# What the caller gets instead, and after how many seconds.
+_NEVER_ARRIVES = {
+    "agent busy": (Reply(503, b""), 0),
+    "agent fails": (Reply(500, b""), 0),
+    "agent refuses": (Reply(404, b""), 0),
+    "connecting times out": (UNREACHABLE, 10),
+    "request lost": (RESET, 0),
+}
+_ARRIVES = {
+    "reply lost": (RESET, 0),
+    "reply never comes": (RESET, 60),
+    "reply garbled": (Reply(200, b"<html>"), 0),
+}
+_MISHAPS = (*_NEVER_ARRIVES, *_ARRIVES, *["connecting times out", "request late", "reply late"] * 2)
 
 
 class Line:
@@ -52,13 +57,8 @@ class Line:
         mishap = chance.choice(_MISHAPS) if world.faults.are_on and chance.random() < agent.mishaps else None
         if mishap:
             world.faults.struck[mishap] += 1
-        if mishap == "agent busy":
-            return Reply(503, b"")
-        if mishap == "connecting times out":
-            await asyncio.sleep(10)
-            return UNREACHABLE
-        if mishap == "request lost":
-            return RESET
+        if mishap in _NEVER_ARRIVES:
+            return await _later(*_NEVER_ARRIVES[mishap])
         # A request that has left arrives, even if its sender dies or stops waiting.
         replied = world.loop.create_future()
 
@@ -70,7 +70,10 @@ class Line:
         world.loop.call_later(chance.uniform(0.5, 8) if mishap == "request late" else lag(chance), arrive)
         reply = await replied
         if mishap == "reply late":
-            await asyncio.sleep(chance.uniform(0.5, 20))
-        elif mishap == "reply never comes":
-            await asyncio.sleep(60)
-        return RESET if mishap in ("reply lost", "reply never comes") else reply
+            return await _later(reply, chance.uniform(0.5, 20))
+        return await _later(*_ARRIVES[mishap]) if mishap in _ARRIVES else reply
+
+
+async def _later(answer, seconds):
+    await asyncio.sleep(seconds)
+    return answer

@@ -25,7 +25,10 @@ class Plan:
     def leaning(self, purpose, weights):
         """Each seed does much of a few things and none of others, which reaches further than an even mix."""
         chance = self.chance(f"leaning {purpose}")
-        return [weight * chance.choice([0.01, 1, 1, 5]) for weight in weights]
+        leaning = [weight * chance.choice([0.01, 1, 1, 5]) for weight in weights]
+        if chance.random() < 0.6:
+            leaning[chance.randrange(len(leaning))] = sum(leaning) * (3 if purpose == "faults" else 0.4)
+        return leaning
 
     def chance(self, purpose):
         """A source of its own for each purpose, so that a change to one part leaves the others' draws alone."""

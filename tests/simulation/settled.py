@@ -3,8 +3,11 @@
 from collections import Counter
 from datetime import timedelta
 
+from timekept.adapters.audit import export
+from timekept.adapters.audit.verify import verify_export
 from timekept.adapters.loops.projector import Projector
 from timekept.adapters.service import VIEWS
+from timekept.adapters.store import signing_keys
 from timekept.adapters.store.public_form import event_id
 from timekept.adapters.store.sqlite import SQLite
 from timekept.domain.workspace import Workspace
@@ -59,6 +62,10 @@ def lost_runs(world):
                 yield f"run {id} ended {run.ending} without a job, though no call failed"
 
 
+def unstopped(world):
+    return [f"run {id} got no second stop" for id, run in world.history.runs.items() if run.owes_stop]
+
+
 def miscounted_commands(world):
     history = world.history
     for command in world.commands.given:
@@ -89,6 +96,16 @@ async def wrong_balances(world, service):
         )
         if held != expected:
             yield f"{id} has the runs left and slots used {held}, and should have {expected}"
+
+
+async def flaws_in_exports(world):
+    with world.store.reading() as sql:
+        keys = signing_keys.jwks(sql, "seal")
+    for id in world.history.granted:
+        if id != "crowd":  # It would double the time, and its events have passed the same rules.
+            exported = b"".join([chunk async for chunk in export.chunks(world.store, id)])
+            for problem in verify_export(exported.splitlines(keepends=True), keys).problems:
+                yield f"{id}: {problem}"
 
 
 async def stale_views(world, service):

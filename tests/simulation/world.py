@@ -38,6 +38,10 @@ class World:
         self._began_at = self.clock()
         self._tasks = set()
 
+    @property
+    def is_calm(self):
+        return not self.plan.has_faults and self.faults.disturbed_until < 0
+
     def broke(self, rule, detail):
         """Ends the run. Raising would not: the service outlives any error in its loops."""
         if not self.outcome.done():
@@ -96,8 +100,10 @@ class World:
     async def _check_the_end(self):
         service = self.cluster.serving[0].service
         self._require("no run is lost", settled.lost_runs(self))
+        self._require("a job that outran its stop is stopped", settled.unstopped(self))
         self._require("a command is carried out once", settled.miscounted_commands(self))
         self._require("balances add up", [each async for each in settled.wrong_balances(self, service)])
+        self._require("the export verifies", [each async for each in settled.flaws_in_exports(self)])
         self._require("views equal a rebuild", [each async for each in settled.stale_views(self, service)])
 
     def _not_back(self, _):
