@@ -2,11 +2,14 @@
 
 import asyncio
 from dataclasses import dataclass
+from datetime import timedelta
 
 from timekept.adapters.operations.access import Access, Caller
 from timekept.adapters.operations.idempotency import AlreadyDone, Idempotency
 from timekept.adapters.store.database import Unavailable
 from timekept.domain.errors import Refusal
+
+_KEY_LIFE = timedelta(hours=22)  # A day, less the worst error of a node's clock.
 
 
 @dataclass
@@ -14,6 +17,7 @@ class Command:
     name: str  # Also the person who gives it, so the log shows which events are its own.
     topic: str | None  # An event that it must leave.
     was_acknowledged: bool | None = None
+    outlived_its_key: bool = False  # The clocks leapt past the day for which a key is remembered.
 
 
 class Commands:
@@ -30,7 +34,9 @@ class Commands:
         self.given.append(command)
         caller = Caller("admin", "admin", person=command.name)
         once = Idempotency(command.name, command.name)
+        given_at = self._world.clock()
         command.was_acknowledged = await self._send(operation, caller, workspace, once)
+        command.outlived_its_key = self._world.clock() - given_at > _KEY_LIFE
 
     async def set(self, workspace, operation):
         """For a command that takes no idempotency key."""

@@ -68,7 +68,7 @@ def unstopped(world):
 
 def miscounted_commands(world):
     history = world.history
-    for command in world.commands.given:
+    for command in (each for each in world.commands.given if not each.outlived_its_key):
         commits, topics = len(history.commits_of[command.name]), history.topics_of[command.name]
         if commits > command.was_acknowledged or (
             command.was_acknowledged and command.topic and topics[command.topic] != 1
