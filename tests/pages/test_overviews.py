@@ -118,5 +118,19 @@ def test_the_admin_is_told_of_a_stalled_loop(acme):
     assert "The clock loop has stalled." in admin.open("/admin").text
 
 
+def test_the_admin_sees_how_far_a_rebuild_has_come(acme, monkeypatch):
+    views, admin = acme.world.service.views, Visitor(acme.world, ADMIN_KEY)
+    acme.world.wait()
+    assert "Rebuilding" not in admin.open("/admin").text
+    first, *others = acme.world.run(views.status())
+
+    async def just_begun():
+        return [first._replace(rebuilt_to=0), *(each._replace(rebuilt_to=each.position) for each in others)]
+
+    monkeypatch.setattr(views, "status", just_begun)
+    text = admin.open("/admin").text
+    assert (text.count("Rebuilding, 0%"), text.count("Rebuilding, 100%")) == (1, len(others))
+
+
 def test_an_empty_workspace_says_how_to_connect_an_agent(sqlite_world):
     assert "timekept agent env" in Visitor(sqlite_world, ADMIN_KEY).open("/workspaces/default").text
