@@ -7,6 +7,7 @@ from pathlib import Path
 
 DEFAULT_FOLDER = Path("timekept-data")
 DEFAULT_PORT = 8470
+MOVED = "moved"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class DataFolder:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def read(self, name: str) -> str | None:
-        """One of `admin.key`, `secret.key` and `url`."""
+        """One of `admin.key`, `secret.key`, `url` and `moved`."""
         try:
             return (self.path / name).read_text().strip() or None
         except (FileNotFoundError, NotADirectoryError):

@@ -50,6 +50,7 @@ class Metrics:
         self._due = self._gauge(
             "oldest_due_seconds", "How long the oldest undecided occurrence has been due."
         )
+        self._set_aside = self._gauge("set_aside", "Schedules and runs that cannot be processed.")
         self._behind = self._gauge("clock_behind_seconds", "How far the clock is behind the log.")
 
     def on_call(self, run: Run, via: str, attempt: int, late_seconds: float) -> None:
@@ -81,6 +82,7 @@ class Metrics:
         for phase, count in status.tickets.items():
             self._tickets.labels(phase).set(count)
         self._due.set(status.oldest_due_seconds)
+        self._set_aside.set(len(status.set_aside))
         self._behind.set(status.clock_behind_seconds)
         return generate_latest(self._registry)
 

@@ -104,6 +104,6 @@ def _tune_process() -> None:
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < 65536 else 65536, hard))
     # A burst makes many objects and few cycles, and the caches make each full collection slow.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(250_000, 20, 100)
     # A thread that comes back from the database should not wait long behind a busy one.
     sys.setswitchinterval(0.001)

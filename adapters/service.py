@@ -11,9 +11,10 @@ from typing import Any
 import structlog
 
 from timekept.adapters.agents.addresses import AddressRules
+from timekept.adapters.agents.caller import Caller
 from timekept.adapters.agents.client import AgentClient
 from timekept.adapters.agents.targets import Provisions
-from timekept.adapters.agents.transport import HttpTransport, Transport
+from timekept.adapters.agents.transport import Transport
 from timekept.adapters.audit.sealer import Sealer
 from timekept.adapters.bus.bus import Bus
 from timekept.adapters.bus.consumer import Consumer
@@ -67,7 +68,7 @@ class Service:
         self.stopping = asyncio.Event()
         self.known_workspaces: set[str] = set()
         self.address_rules = AddressRules(settings.allow_networks, settings.listens_on_loopback_only)
-        self.transport = transport or HttpTransport(self.address_rules)
+        self.transport = transport or self._caller()
         self.bus = bus or (JetStream(settings) if settings.nats else None)
         self.store = Store(storage.events, self.vault, clock, CONSUMER_GRACE_SECONDS if self.bus else 0)
         self.metrics = Metrics(log_each_run=settings.log_level == "debug")
@@ -122,6 +123,12 @@ class Service:
         for close in (*self._closers, self.transport.close, *([self.bus.close] if self.bus else [])):
             await close()
 
+    def _caller(self) -> Caller:
+        caller = Caller(self.address_rules)
+        if self.settings.roles != {"api"}:
+            caller.warm_up()
+        return caller
+
     def _wire(self) -> None:
         roles = self.settings.roles
         self.store.listeners += [self._on_commit, self.metrics.on_commit]
@@ -163,6 +170,8 @@ class Service:
         follow_ups.on_result = self._add("follow-outcomes", follow_ups.record, rest=0.02).wake
         if self.bus:
             self._add("consumer", Consumer(self.bus, starts).step)
+        elif self._clock_loop:
+            self._clock_loop.commit = starts.run_and_take
         self._dispatchers = [starts, follow_ups]
         self._closers += [starts.close, follow_ups.close]
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from filelock import FileLock, Timeout
 
-from timekept.adapters.data_folder import DataFolder
+from timekept.adapters.data_folder import MOVED, DataFolder
 from timekept.adapters.settings import Settings
 from timekept.adapters.store import schema, signing_keys
 from timekept.adapters.store.database import CannotStart, Database
@@ -41,6 +41,11 @@ def open_storage(settings: Settings, now: datetime, resources: ExitStack) -> Sto
     else:
         folder = DataFolder(settings.data)
         lock_folder(folder, resources)
+        if folder.read(MOVED):
+            raise CannotStart(
+                f"{folder.path} was moved to PostgreSQL, and serving both would fire every schedule twice. "
+                f"Use --database, or delete the folder's file `{MOVED}` if that database is gone."
+            )
         if not secret_key and folder.events.exists() and not folder.read("secret.key"):
             raise CannotStart(
                 f"{folder.path} has a store but no secret.key. Set TIMEKEPT_SECRET_KEY to its key."

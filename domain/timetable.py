@@ -1,10 +1,10 @@
 """When a schedule's terms fall due. The preview, the clock and the audit all ask this module."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from hashlib import sha256
 from itertools import islice
+from typing import NamedTuple
 
 from timekept.domain import zones
 from timekept.domain.calendars import Once, in_words
@@ -18,8 +18,7 @@ TICK = timedelta(microseconds=1)
 _LONGEST_EXCLUDED_STRETCH = timedelta(days=30 * 366)
 
 
-@dataclass(frozen=True, slots=True)
-class Timetable:
+class Timetable(NamedTuple):
     terms: Terms
     anchor_at: datetime
     offset_ms: int = 0

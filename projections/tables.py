@@ -82,15 +82,21 @@ class Table:
             sql.execute(f"CREATE INDEX {self.name}{index_tag}_{number} ON {self.name} {index}")
 
     def insert(
-        self, sql: Sql, rows: Sequence[Row], on_conflict: Literal["fail", "replace", "keep"] = "fail"
+        self,
+        sql: Sql,
+        rows: Sequence[Row],
+        on_conflict: Literal["fail", "replace", "keep"] = "fail",
+        names: Sequence[str] = (),
     ) -> None:
-        statement = f"INSERT INTO {self.name} ({', '.join(self.columns)}) SELECT * FROM batch WHERE true"
+        """Given the `names` of the columns that the rows hold, the others are null."""
+        columns = {name: self.columns[name] for name in names or self.columns}
+        statement = f"INSERT INTO {self.name} ({', '.join(columns)}) SELECT * FROM batch WHERE true"
         if on_conflict == "keep":
             statement += " ON CONFLICT DO NOTHING"
         elif on_conflict == "replace":
             others = (f"{name} = excluded.{name}" for name in self.columns if name not in self.key_columns)
             statement += f" ON CONFLICT ({', '.join(self.key_columns)}) DO UPDATE SET {', '.join(others)}"
-        sql.batch(self.columns, rows, statement)
+        sql.batch(columns, rows, statement)
 
     def select(self, sql: Sql, clauses: str, params: Sequence[Any] = ()) -> list[dict[str, Any]]:
         """Whole rows, with times and flags as Python values."""
@@ -131,12 +137,12 @@ class Rows:
 
     def write(self, sql: Sql) -> None:
         table = self.table
-        key, *others = table.columns
+        key = next(iter(table.columns))
         if self._deleted:
             statement = f"DELETE FROM {table.name} WHERE {key} IN (SELECT {key} FROM batch)"
             sql.batch({key: table.columns[key]}, [(each,) for each in self._deleted], statement)
-        if self._put:
-            table.insert(sql, [(each, *map(row.get, others)) for each, row in self._put.items()], "replace")
+        for names, rows in _by_columns(self._put.items()).items():
+            table.insert(sql, rows, "replace", (key, *names))
         for names, rows in _by_columns(self._updated.items()).items():
             assignments = ", ".join(f"{name} = batch.{name}" for name in names)
             statement = (

@@ -8,7 +8,7 @@ import orjson
 
 from timekept.adapters.agents.replies import interpret
 from timekept.adapters.agents.targets import INVOKE, Target
-from timekept.adapters.agents.transport import Transport
+from timekept.adapters.agents.transport import LOST, Transport
 from timekept.adapters.store.store import Clock
 from timekept.adapters.store.vault import Vault
 from timekept.domain.news import Answer, Examination, Failure, News
@@ -99,7 +99,7 @@ class AgentClient:
             async with asyncio.timeout(seconds):
                 reply = await self._transport.post(target.url, target.headers(action, self._clock()), body)
         except TimeoutError:
-            return Failure("no_answer", "maybe", "yes")
+            return LOST
         answer = reply if isinstance(reply, Failure) else interpret(reply, self._vault)
         if isinstance(answer, Failure) and answer.reason == "token_refused":
             target.forget_tokens()

@@ -10,6 +10,9 @@ from timekept.adapters.agents.addresses import REFUSED, AddressRules
 from timekept.domain.news import Failure
 
 LARGEST_REPLY = 8 * 1024 * 1024
+NEVER_SENT = Failure("unreachable", "no", "yes")
+LOST = Failure("no_answer", "maybe", "yes")
+OUR_FAULT = Failure("cannot_process", "maybe", "a_few_times")
 
 
 class Reply(NamedTuple):
@@ -40,15 +43,15 @@ class HttpTransport:
         except aiohttp.ClientConnectorError as error:
             if REFUSED in str(error.os_error):
                 return Failure("address_refused", "no", "no")
-            return Failure("unreachable", "no", "yes")
+            return NEVER_SENT
         except aiohttp.ConnectionTimeoutError:
-            return Failure("unreachable", "no", "yes")
+            return NEVER_SENT
         except aiohttp.InvalidURL:
             return Failure("address_refused", "no", "no")
         except aiohttp.ClientResponseError:
             return Failure("malformed_reply", "maybe", "no")
         except (aiohttp.ClientError, OSError):
-            return Failure("no_answer", "maybe", "yes")
+            return LOST
 
     async def close(self) -> None:
         await self._session.close()

@@ -36,6 +36,7 @@ class ClockLoop:
     def __init__(self, store: Store, client: AgentClient, provisions: Provisions, rush: Rush) -> None:
         self.sleeps_until = float("inf")
         self.questions = Questions(store, client, self._decide)
+        self.commit = store.run
         self._store = store
         self._provisions = provisions
         self._rush = rush
@@ -50,7 +51,7 @@ class ClockLoop:
             if (wait := earliest - self._store.clock().timestamp()) > 0:
                 self.sleeps_until = earliest
                 return wait
-        count, asks = await self._store.run(partial(self._decide_batch, self._batch))
+        count, asks = await self.commit(partial(self._decide_batch, self._batch))
         self.questions.put(asks)
         if count == self._batch:
             self._rush.extend()

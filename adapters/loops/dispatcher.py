@@ -23,9 +23,11 @@ LEASE_SECONDS, _RENEW_SECONDS = 15, 5
 _TURN_SECONDS = 25  # How long a run that waits for room at its agent is left to this node.
 _SET_ASIDE_SECONDS = 60
 _A_BURST = 50
-_MOST_HELD = 20_000
+_MOST_QUEUED, _MOST_HELD = 2 * BATCH, 20_000
 
 C = TypeVar("C")
+T = TypeVar("T")
+Select = Callable[[Transaction], list[Ticket]]
 log = structlog.get_logger()
 
 
@@ -94,14 +96,29 @@ class Dispatcher(Generic[C]):
         """Take these runs now, each unless it has been attempted since the offer was made."""
 
         def unchanged(transaction: Transaction) -> list[Ticket]:
+            transaction.flush()
             found = tickets.named(transaction.sql, list(offers))
             return [t for t in found if t.phase in phases and not t.holder and t.attempts == offers[t.stream]]
 
         await self._take(unchanged, via)
 
+    async def run_and_take(self, work: Callable[[Transaction], T]) -> T:
+        """Take the runs that some work declares in its own commit. With no room, they are left to the sweep."""
+        if self._is_full:
+            return await self._store.run(work)
+        results: list[T] = []
+
+        def declared(transaction: Transaction) -> list[Ticket]:
+            before = len(transaction.events)
+            results.append(work(transaction))
+            return transaction.tickets_issued_since(before)
+
+        await self._take_now(declared, "sweep")
+        return results[-1]
+
     async def record(self) -> float:
         """Record finished calls, and renew the leases of open ones."""
-        if monotonic() - self._renewed_at >= _RENEW_SECONDS:
+        if monotonic() - self._renewed_at >= IDLE:
             await self._renew()
         if done := self._done[:BATCH]:
             await self._store.run(partial(self._record, done))
@@ -124,16 +141,23 @@ class Dispatcher(Generic[C]):
     async def close(self) -> None:
         await self._pacer.close()
 
-    async def _take(self, select: Callable[[Transaction], list[Ticket]], via: Feed) -> None:
+    @property
+    def _is_full(self) -> bool:
+        return self._pacer.queued > _MOST_QUEUED or len(self._held) > _MOST_HELD
+
+    async def _take(self, select: Select, via: Feed) -> None:
+        while self._is_full:
+            self._has_room.clear()
+            await self._has_room.wait()
+        await self._take_now(select, via)
+
+    async def _take_now(self, select: Select, via: Feed) -> None:
         async with self._claiming:
-            while self._pacer.queued > BATCH or len(self._held) > _MOST_HELD:
-                self._has_room.clear()
-                await self._has_room.wait()
             # Shielded, or a shutdown at this moment would leave leases that nobody hands back.
             self._leasing = asyncio.create_task(self._lease(select, via))
             await asyncio.shield(self._leasing)
 
-    async def _lease(self, select: Callable[[Transaction], list[Ticket]], via: Feed) -> None:
+    async def _lease(self, select: Select, via: Feed) -> None:
         leases, waiting = await self._store.run(partial(self._claim, select, via, monotonic()))
         for ticket in waiting:
             self._waiting.setdefault(ticket.agent, {})[ticket.stream] = ticket.attempts
@@ -145,9 +169,8 @@ class Dispatcher(Generic[C]):
             self.on_room()  # Room may have come while the claim was being written.
 
     def _claim(
-        self, select: Callable[[Transaction], list[Ticket]], via: Feed, began: float, transaction: Transaction
+        self, select: Select, via: Feed, began: float, transaction: Transaction
     ) -> tuple[list[_Lease[C]], list[Ticket]]:
-        transaction.flush()
         now, rows = transaction.now.timestamp(), transaction.tickets
         taken: dict[str, int] = {}
         admitted, waiting = [], []
@@ -181,7 +204,7 @@ class Dispatcher(Generic[C]):
 
     async def _call(self, lease: _Lease[C]) -> None:
         queued, agent = self._pacer.queued, lease.ticket.agent
-        if queued <= BATCH:
+        if queued <= _MOST_QUEUED:
             self._has_room.set()
         if self._rush and queued:
             self._rush.extend()
@@ -235,7 +258,7 @@ class Dispatcher(Generic[C]):
 
     async def _renew(self) -> None:
         began = monotonic()
-        if leases := list(self._held.values()):
+        if leases := [each for each in self._held.values() if began - each.renewed_at >= _RENEW_SECONDS]:
             ours = await self._store.run(partial(self._extend, leases))
             for lease in leases:
                 if lease.ticket.stream in ours:
@@ -272,4 +295,5 @@ def run_id_of(stream: str) -> str:
 
 
 def _due(transaction: Transaction, phase: Phase) -> list[Ticket]:
+    transaction.flush()
     return tickets.due(transaction.sql, phase, transaction.now.timestamp(), BATCH)

@@ -7,6 +7,7 @@ from functools import partial
 
 from timekept.adapters.agents.client import AgentClient
 from timekept.adapters.agents.targets import Provisions, Target
+from timekept.adapters.agents.transport import OUR_FAULT
 from timekept.adapters.loops.dispatcher import set_aside
 from timekept.adapters.loops.follow_ups import agents_of, plan_next_look
 from timekept.adapters.metrics import Metrics
@@ -70,9 +71,10 @@ class Starts:
     def record(
         self, transaction: Transaction, prepared: Start, result: Answer | None, *, still_held: bool
     ) -> None:
-        answer = result or Failure("cannot_process", "maybe", "a_few_times")
+        answer = result or OUR_FAULT
         stream, agent = prepared.run.stream, prepared.target.agent.stream
-        attempts = replace(prepared.attempts)  # This may be run again.
+        # A failure is counted on the attempts, and this may be run again.
+        attempts = replace(prepared.attempts) if isinstance(answer, Failure) else prepared.attempts
         own_job_id = answer.job_id if isinstance(answer, News) and answer.job_id != prepared.run.id else None
         early = early_news.take(transaction.sql, agent, own_job_id, attempts.first_at) if own_job_id else None
 

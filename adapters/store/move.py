@@ -7,14 +7,13 @@ from itertools import accumulate, takewhile
 
 from eventsourcing.persistence import PersistenceError
 
-from timekept.adapters.data_folder import DataFolder
+from timekept.adapters.data_folder import MOVED, DataFolder
 from timekept.adapters.storage import lock_folder, open_postgres
 from timekept.adapters.store import log, schema
 from timekept.adapters.store.backup import Copied, describe, require_store, stored
 from timekept.adapters.store.database import CannotStart, Database
 from timekept.projections.tables import Row, Sql, one
 
-MOVED = "moved"
 _LOG_COLUMNS = ("rowid", "originator_id", "originator_version", "topic", "state")
 _BATCH_ROWS, _BATCH_BYTES = 5000, 4 << 20
 

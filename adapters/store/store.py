@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
-from cachetools import LRUCache
+from lru import LRU
 
 from timekept.adapters.store import log, vouchers
 from timekept.adapters.store.database import Database, Unavailable
@@ -43,7 +43,7 @@ class Store:
         self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
         self._writing: asyncio.Task[None] | None = None
         # Only the writer's thread touches these. The cache is current as of `_cached_head`.
-        self._cache: LRUCache[str, Aggregate] = LRUCache(CACHED_AGGREGATES)
+        self._cache: LRU[str, Aggregate] = LRU(CACHED_AGGREGATES)
         self._cached_head = 0
 
     async def run(self, work: Callable[[Transaction], T]) -> T:

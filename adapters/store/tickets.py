@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from timekept.adapters.store.schema import TICKETS
 from timekept.domain.agent import Agent
-from timekept.domain.run import Run
+from timekept.domain.run import Run, RunDeclared
 from timekept.projections.tables import Rows, Sql, one
 
 # "poll" is a routine look. "close" is a timeout, a stop or a last sync, which a burst does not hold up.
@@ -41,6 +41,11 @@ class Ticket(NamedTuple):
 def issue(rows: Rows, run: Run, phase: Phase, next_at: float) -> None:
     agent = Agent.stream_of(run.workspace, run.agent)
     rows.put(run.stream, agent=agent, phase=phase, next_at=next_at, attempts=0, errors=0, job_may_exist=0)
+
+
+def first(event: RunDeclared, next_at: float) -> Ticket:
+    agent = Agent.stream_of(event.workspace, event.agent)
+    return Ticket(event.originator_id, agent, "start", next_at, None, 0, 0, None, 0, None, None)
 
 
 def named(sql: Sql, streams: Sequence[str]) -> list[Ticket]:

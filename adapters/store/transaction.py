@@ -1,13 +1,16 @@
 """One commit: the events of many commands, with the due times and tickets that follow from them."""
 
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TypeVar
+
+from lru import LRU
 
 from timekept.adapters.store import log, tickets
 from timekept.adapters.store.log import Damaged
 from timekept.adapters.store.mapper import encode
 from timekept.adapters.store.schema import TICKETS
+from timekept.adapters.store.tickets import Ticket
 from timekept.domain.base import A, Aggregate, AnyEvent
 from timekept.domain.changes import Changes
 from timekept.domain.run import Run, RunClosed, RunDeclared, RunFinished, RunReported, StopRequested, StopSent
@@ -23,7 +26,7 @@ class Transaction:
     """Work holds the log's lock from its first read, so what it reads is current until it commits."""
 
     def __init__(
-        self, sql: Sql, now: datetime, head: int, cache: MutableMapping[str, Aggregate], consumer_grace: float
+        self, sql: Sql, now: datetime, head: int, cache: "LRU[str, Aggregate]", consumer_grace: float
     ) -> None:
         self.sql = sql
         self.now = now
@@ -66,6 +69,11 @@ class Transaction:
         if keep and changes.events:
             self._keep(changes)
         return result
+
+    def tickets_issued_since(self, event_count: int) -> list[Ticket]:
+        """Those of the runs declared after this commit's first events, as they were issued."""
+        declared = (each for each in self.events[event_count:] if type(each) is RunDeclared)
+        return [tickets.first(event, self.now.timestamp()) for event in declared]
 
     def flush(self) -> None:
         """Write what is pending. Call it before querying the log, the due times or the tickets."""

@@ -2,7 +2,7 @@
 
 import resource
 
-from tests.support.deployment import PATIENCE, Deployment, Workspace, log_lines
+from tests.support.deployment import PATIENCE, Deployment, Workspace
 from tests.support.node import Node
 from tests.support.processes import wait_until
 from tests.support.servers import PostgresServer
@@ -22,15 +22,16 @@ def test_a_node_outlasts_a_crash_of_postgresql_and_stops_cleanly_during_the_next
         refused = workspace.send("runs", workspace.job())
         assert (refused.status_code, refused.json()["code"]) == (503, "unavailable")
         assert node.admin.get("/healthz").is_success
+        wait_until(lambda: "loop will retry" in node.output, PATIENCE, "a loop to give up on a step")
         postgres.start()
 
         workspace.ended_runs()
         workspace.schedule_once()
         assert [run["id"] for run in workspace.ended_runs(2)] == workspace.keys_sent[::-1]
+        wait_until(lambda: "loop recovered" in node.output, PATIENCE, "a loop to recover")
 
         postgres.kill()
         assert node.process.stop(timeout=PATIENCE) == 0, node.output[-3000:]
-        assert {"loop will retry", "loop recovered"} <= {line["event"] for line in log_lines(node)}
 
 
 def test_a_node_on_sqlite_goes_on_after_its_disk_was_full(agent):

@@ -1,0 +1,129 @@
+"""The process that makes a node's HTTP calls."""
+
+import asyncio
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from yarl import URL
+
+from tests.support.deployment import PATIENCE, Workspace
+from tests.support.node import Node
+from tests.support.processes import LOOPBACK, wait_until
+from timekept.adapters.agents.addresses import AddressRules
+from timekept.adapters.agents.caller import Caller
+from timekept.adapters.agents.transport import NEVER_SENT, OUR_FAULT, Reply
+
+
+def status_of(process):
+    """The state and the parent, from Linux's /proc."""
+    try:
+        state, parent = (process / "stat").read_text().rpartition(")")[2].split()[:2]
+    except OSError:
+        return "gone", None
+    return state, int(parent)
+
+
+def caller_of(node):
+    (child,) = (each for each in Path("/proc").glob("[0-9]*") if status_of(each)[1] == node.process.pid)
+    return child
+
+
+@pytest.fixture
+def open_call(agent):
+    """A workspace whose one run has reached the agent, which holds back its answer."""
+    with Node() as node:
+        workspace = Workspace(node, agent)
+        agent.answering.clear()
+        workspace.post("runs", workspace.job())
+        wait_until(lambda: workspace.keys_sent, PATIENCE, "the call")
+        yield workspace
+
+
+def test_when_it_is_killed_another_repeats_its_calls_under_the_same_key(open_call, agent):
+    os.kill(int(caller_of(open_call.node).name), signal.SIGKILL)
+    wait_until(lambda: len(open_call.keys_sent) == 2, PATIENCE, "the second call")
+    agent.answering.set()
+    (run,) = open_call.ended_runs()
+    assert (run["status"], open_call.keys_sent) == ("completed", [run["id"]] * 2)
+
+
+def test_it_ends_with_a_node_that_is_killed(open_call):
+    caller = caller_of(open_call.node)
+    open_call.node.kill()
+    wait_until(lambda: status_of(caller)[0] in ("gone", "Z"), PATIENCE, "its end")
+
+
+def test_a_supervisor_that_signals_both_still_gets_a_drain(open_call, agent):
+    node = open_call.node
+    os.kill(int(caller_of(node).name), signal.SIGTERM)
+    node.process.send(signal.SIGTERM)
+    wait_until(lambda: "draining" in node.output, PATIENCE, "the drain")
+    agent.answering.set()
+    assert node.process.stop(timeout=PATIENCE) == 0
+    node.start()
+    assert [run["id"] for run in open_call.ended_runs()] == open_call.keys_sent
+
+
+def against(handle, use, rules=AddressRules(allow_private=True)):  # noqa: B008
+    async def run():
+        caller = Caller(rules)
+        async with await asyncio.start_server(handle, LOOPBACK, 0) as server:
+            try:
+                return await use(caller, URL(f"http://{LOOPBACK}:{server.sockets[0].getsockname()[1]}/a%20b"))
+            finally:
+                await caller.close()
+
+    return asyncio.run(run())
+
+
+async def echo(reader, writer):
+    head = await reader.readuntil(b"\r\n\r\n")
+    body = head.split()[1] + await reader.readexactly(int(head.split(b"Content-Length: ")[1].split()[0]))
+    writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+    await writer.drain()
+    writer.close()
+
+
+def test_each_of_many_large_calls_gets_its_own_answer():
+    bodies = [bytes([number]) * 300_000 for number in range(20)]
+    replies = against(echo, lambda caller, url: asyncio.gather(*(caller.post(url, {}, b) for b in bodies)))
+    assert replies == [Reply(200, b"/a%20b" + body) for body in bodies]
+
+
+def test_a_call_that_is_given_up_closes_its_connection():
+    arrived, closed = asyncio.Event(), asyncio.Event()
+
+    async def never_answer(reader, writer):
+        arrived.set()
+        await reader.read()
+        closed.set()
+        writer.close()
+
+    async def give_up(caller, url):
+        call = asyncio.create_task(caller.post(url, {}, b"{}"))
+        await arrived.wait()
+        call.cancel()
+        return await asyncio.wait_for(closed.wait(), PATIENCE)
+
+    assert against(never_answer, give_up)
+
+
+def test_it_keeps_to_the_address_rules():
+    answer = against(echo, lambda caller, url: caller.post(url, {}, b"{}"), AddressRules())
+    assert answer.reason == "address_refused"
+
+
+def test_a_call_that_cannot_be_sent_spares_the_next():
+    async def twice(caller, url):
+        return await caller.post(url, {"X-API-Key": "a\nb"}, b"1"), await caller.post(url, {}, b"2")
+
+    assert against(echo, twice) == (OUR_FAULT, Reply(200, b"/a%20b2"))
+
+
+@pytest.mark.parametrize("program", ["false", "/no/such/python"])
+def test_if_it_cannot_start_calls_count_as_never_sent(program, monkeypatch):
+    monkeypatch.setattr(sys, "executable", program)
+    assert against(echo, lambda caller, url: caller.post(url, {}, b"{}")) == NEVER_SENT
