@@ -71,6 +71,12 @@ groups:
         annotations:
           summary: "A schedule was paused as {{ $labels.reason }}."
 
+      - alert: TimekeptUnreadable
+        expr: max(timekept_set_aside) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} schedules or runs cannot be processed."
+
       - alert: TimekeptStartsFailing
         expr: >-
           sum(rate(timekept_start_failures_total[15m])) / sum(rate(timekept_start_calls_total[15m])) > 0.5

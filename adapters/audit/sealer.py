@@ -68,8 +68,8 @@ class Sealer:
                 return False
             key, signed_at = signing_keys.current(sql, self._vault, "seal"), rfc3339(self._store.clock())
             links, checkpoints = _extend_chains(sql, entries, key, signed_at)
-            reported = [entry.stream for entry in entries if entry.topic == RunReported.TOPIC]
-            seals = [seal for stream in reported if (seal := self._seal_report(sql, stream, key, signed_at))]
+            reported = [entry for entry in entries if entry.topic == RunReported.TOPIC]
+            seals = [seal for entry in reported if (seal := self._seal_report(sql, entry, key, signed_at))]
         with database.writing() as sql:
             sql.lock("seals")
             if mark(sql, "seals") != start:
@@ -86,7 +86,9 @@ class Sealer:
         self._reached = end
         return end - start >= _BATCH
 
-    def _seal_report(self, sql: Sql, stream: str, key: SigningKey, signed_at: str) -> Row | None:
+    def _seal_report(self, sql: Sql, entry: log.Entry, key: SigningKey, signed_at: str) -> Row | None:
+        stream = entry.stream
+
         def seal(report: dict[str, Any]) -> str:
             signature = base64url(key.private.sign(chain.report_message(report, signed_at)))
             return orjson.dumps(
@@ -96,8 +98,8 @@ class Sealer:
         try:
             return (
                 stream,
-                seal(reports.document(sql, stream, None)),
-                seal(reports.document(sql, stream, self._vault)),
+                seal(reports.document(sql, stream, None, entry)),
+                seal(reports.document(sql, stream, self._vault, entry)),
             )
         except (ValueError, KeyError, InvalidTag):
             logger.error("an unreadable report stays unsealed", run_id=stream.rpartition("/")[2])

@@ -101,4 +101,5 @@ def _figures(found: dict[str, Any]) -> dict[str, object]:
         else "nothing waits",
         "Clock": f"{behind:.0f} s behind the log's latest time" if behind else None,
         "Ahead": f"{counted(ahead, 'schedule')} last decided at a time still to come" if ahead else None,
+        "Set aside": ", ".join(found["set_aside"]) or None,
     }
