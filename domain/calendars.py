@@ -100,9 +100,7 @@ class Interval(_Calendar):
         return _next_on_grid(anchor_at, timedelta(seconds=self.seconds), after)
 
     def describe(self) -> str:
-        units = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
-        unit, count = next((unit, self.seconds // size) for unit, size in units if self.seconds % size == 0)
-        return f"Every {unit}" if count == 1 else f"Every {count} {unit}s"
+        return f"Every {span_in_words(self.seconds).removeprefix('1 ')}"
 
 
 class Once(_Calendar):
@@ -117,6 +115,12 @@ class Once(_Calendar):
 
 
 Calendar = Annotated[Daily | Weekly | Cron | Interval | Once, Field(discriminator="kind")]
+
+
+def span_in_words(seconds: int) -> str:
+    units = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+    unit, count = next((unit, seconds // size) for unit, size in units if seconds % size == 0)
+    return f"1 {unit}" if count == 1 else f"{count} {unit}s"
 
 
 def in_words(moment: datetime) -> str:

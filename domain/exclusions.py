@@ -47,12 +47,9 @@ class Exclude(Value):
         return None
 
     def describe(self) -> str:
-        parts = [f"public holidays in {self.holidays}"] if self.holidays else []
-        if len(self.dates) > 3:
-            parts.append(f"{len(self.dates)} listed dates")
-        else:
-            parts += map(str, self.dates)
-        return f"except on {', '.join(parts)}" if parts else ""
+        dates = f"{len(self.dates)} listed dates" if len(self.dates) > 3 else ", ".join(map(str, self.dates))
+        parts = [part for part in (dates, self.holidays and f"public holidays in {self.holidays}") if part]
+        return f"except on {' and '.join(parts)}" if parts else ""
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from timekept.domain import zones
-from timekept.domain.calendars import Once, in_words
+from timekept.domain.calendars import Once, in_words, span_in_words
 from timekept.domain.errors import Invalid
 from timekept.domain.exclusions import Excluded
 from timekept.domain.terms import Terms
@@ -98,7 +98,7 @@ class Timetable(NamedTuple):
             terms.ends_at and f"until {in_words(terms.ends_at)}",
             terms.max_runs and ("for one run" if terms.max_runs == 1 else f"for {terms.max_runs} runs"),
             terms.exclude and terms.exclude.describe(),
-            terms.spread_seconds and f"spread over {terms.spread_seconds} s",
+            terms.spread_seconds and f"spread over {span_in_words(terms.spread_seconds)}",
         ]
         return ", ".join(part for part in parts if part)
 

@@ -45,7 +45,8 @@ class AgentClient:
         """Ask about a job, and stop it if that is owed or its time is up."""
         if run.stop_owed:
             stopped = await self._invoke(target, run, "job.stop", QUESTION_SECONDS)
-            return Examination(await self._sync(target, run) if run.report_owed else None, stopped)
+            synced = await self._sync(target, run) if run.report_owed else None
+            return Examination(synced, stopped, stop_number=run.stops_requested)
         if not run.is_open or self._clock() < run.deadline_at:
             return Examination(await self._sync(target, run), before_the_end=run.is_open)
         # The clock and the follower often reach a deadline together. They share one stop.

@@ -14,7 +14,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
-from nats.js.errors import NotFoundError
+from nats.js.errors import BadRequestError, NotFoundError
 
 from timekept.adapters.bus.bus import (
     STREAM,
@@ -31,6 +31,7 @@ from timekept.domain.schedule import ScheduleFired
 
 CONSUMER = "timekept-dispatcher"
 _TIMEOUT_SECONDS = 3
+_NAME_IN_USE = 10058
 _SHORTEST_WINDOW_SECONDS = 0.1
 
 
@@ -143,6 +144,14 @@ class JetStream:
     async def _ensure_stream(self, context: JetStreamContext) -> api.StreamInfo:
         with suppress(NotFoundError):
             return await context.stream_info(STREAM)
+        try:
+            return await self._add_stream(context)
+        except BadRequestError as error:
+            if error.err_code != _NAME_IN_USE:
+                raise
+            return await context.stream_info(STREAM)  # Another loop or node was first.
+
+    async def _add_stream(self, context: JetStreamContext) -> api.StreamInfo:
         settings = self._settings
         servers = len(settings.nats_servers)
         return await context.add_stream(

@@ -102,11 +102,13 @@ async def cancel(access: Access, id: str) -> RunResource:
 
     def work(tx: Transaction) -> RunResource:
         tx.flush()
-        may_exist = any(
-            each.may_have_arrived for each in tickets.named(tx.sql, [Run.stream_of(access.workspace, id)])
-        )
+        found = tickets.named(tx.sql, [Run.stream_of(access.workspace, id)])
+        may_exist, attempts = (found[0].may_have_arrived, found[0].attempts) if found else (False, 0)
         run = tx.attempt(
-            access.actor, lambda c: ending.cancel(c, c.get(Run, access.workspace, id), may_exist=may_exist)
+            access.actor,
+            lambda c: ending.cancel(
+                c, c.get(Run, access.workspace, id), may_exist=may_exist, attempts=attempts
+            ),
         )
         return shapes.of_aggregate(run)
 

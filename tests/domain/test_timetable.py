@@ -152,7 +152,7 @@ def test_a_thousand_excluded_days_in_a_row_are_stepped_over_a_day_at_a_time():
         (
             {"kind": "daily", "hour": 6},
             {"exclude": {"holidays": "DE", "dates": ["2027-12-27"]}, "spread_seconds": 60},
-            "Every day at 06:00 UTC, except on public holidays in DE, 2027-12-27, spread over 60 s",
+            "Every day at 06:00 UTC, except on 2027-12-27 and public holidays in DE, spread over 1 minute",
         ),
     ],
 )
