@@ -37,8 +37,8 @@ def finish(
         reports.close(changes, run)
 
 
-def cancel(changes: Changes, run: Run, *, may_exist: bool, attempts: int | None = None) -> Run:
-    """End a run for a manager. `may_exist` says whether any call can have reached the agent's handler."""
+def cancel(changes: Changes, run: Run, *, may_exist: bool, attempts: int = 0) -> Run:
+    """End a run for a manager. `may_exist` says whether any of the `attempts` can have reached the handler."""
     if run.status == "cancelled":
         return run
     if not run.is_open:

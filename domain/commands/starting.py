@@ -45,13 +45,7 @@ def answered(changes: Changes, run: Run, attempts: Attempts, answer: Answer) -> 
     if run.status != "declared":
         _stop_awaiting_reply(changes, run, attempts)
         # Only the last call knows of all the others: another node may have taken over from an earlier one.
-        is_last = run.attempts_at_cancel in (None, attempts.count)
-        if (
-            run.reason == "cancelled_by_manager"
-            and run.started_at is None
-            and is_last
-            and not attempts.job_may_exist
-        ):
+        if run.attempts_at_cancel == attempts.count and not attempts.job_may_exist:
             ending.give_back(changes, run)
         return None
     if retry_at := _retry_at(changes.now, run, attempts, answer):

@@ -87,6 +87,16 @@ def test_a_run_cancelled_during_a_call_that_then_fails_to_arrive_is_given_back(m
     assert runs_left(metered) == 3
 
 
+def test_a_cancelled_run_is_not_given_back_for_a_failed_call_that_another_node_had_repeated(metered):
+    metered.agent.delays["job.start"] = 10
+    metered.agent.scripted["job.start"].append(captured_reply("error.http-401"))
+    run = start_now(metered)
+    metered.world.sql("UPDATE tickets SET holder = 'another', attempts = 2, job_may_exist = 1 RETURNING 1")
+    metered.manager.post(f"runs/{run}/cancel")
+    metered.world.wait(12)
+    assert runs_left(metered) == 2
+
+
 def test_an_admin_can_make_a_workspace_unmetered(metered):
     spend(metered, 3)
     metered.manager.refused("", {"metered": False}, method="PATCH", status=403)

@@ -172,5 +172,14 @@ def test_a_job_whose_start_reply_comes_after_the_cancel_is_stopped_again(team):
     assert (team.agent.jobs[run], run_of(team, run)["status"]) == ("cancelled", "cancelled")
 
 
+def test_a_slow_answer_to_the_first_stop_does_not_stand_in_for_the_second(team):
+    team.agent.delays |= {"job.start": 2, "job.stop": 4}
+    team.agent.scripted["job.stop"].append(captured_reply("error.rpc-32603"))  # It has no such job yet.
+    run = start_now(team)
+    team.manager.post(f"runs/{run}/cancel")
+    team.world.wait(10)
+    assert (team.agent.jobs[run], len(team.agent.calls("job.stop"))) == ("cancelled", 2)
+
+
 def test_a_run_that_has_ended_cannot_be_cancelled(quick):
     assert quick.manager.refused(f"runs/{start_now(quick)}/cancel")["code"] == "run_finished"
