@@ -12,6 +12,7 @@ import structlog
 from timekept.adapters.loops.loop import IDLE, monotonic
 from timekept.adapters.store import log
 from timekept.adapters.store.database import Database, Unavailable
+from timekept.adapters.store.mapper import decode
 from timekept.projections.tables import Rows, Sql, Table
 from timekept.projections.view import View
 
@@ -133,9 +134,6 @@ class Projector:
         return groups
 
     def _fold(self, sql: Sql, tables: list[str], position: int) -> int:
-        same = self.database is self._log_database
-        with nullcontext(sql) if same else self._log_database.reading() as log_sql:
-            entries = log.after(log_sql, position, _BATCH)
         targets = [
             (view.folds, Rows(view.table.named(table))) for table in tables for view in [self._view(table)]
         ]
@@ -143,18 +141,17 @@ class Projector:
         by_topic = {
             topic: [(folds[topic], rows) for folds, rows in targets if topic in folds] for topic in topics
         }
-        for entry in entries:
-            if entry.topic in by_topic:
-                try:
-                    event = entry.event()
-                except ValueError:
-                    logger.error(
-                        "views leave out an unreadable event", stream=entry.stream, version=entry.version
-                    )
-                    continue
-                for fold, rows in by_topic[entry.topic]:
-                    fold(rows, event, entry.position)
-        position = entries[-1].position if entries else position
+        same = self.database is self._log_database
+        with nullcontext(sql) if same else self._log_database.reading() as log_sql:
+            entries, position = log.of_topics(log_sql, sorted(topics), position, _BATCH)
+        for place, stream, version, topic, state in entries:
+            try:
+                event = decode(stream, version, topic, state)
+            except ValueError:
+                logger.error("views leave out an unreadable event", stream=stream, version=version)
+                continue
+            for fold, rows in by_topic[topic]:
+                fold(rows, event, place)
         for _, rows in targets:
             rows.write(sql)
             sql.execute("UPDATE views SET position = ? WHERE name = ?", (position, rows.table.name))

@@ -83,6 +83,18 @@ def between(sql: Sql, after: int, until: int) -> list[Entry]:
     return select(sql, f"FROM stored_events e WHERE {where} ORDER BY 1", (after, until))
 
 
+def of_topics(sql: Sql, topics: Sequence[str], after: int, span: int) -> tuple[list[Row], int]:
+    """Those with these topics among the next `span` entries, and the position that was reached."""
+    place = sql.position
+    ahead = f"SELECT {place} AS place FROM stored_events WHERE {place} > ? ORDER BY 1 LIMIT ?"
+    until = one(sql, f"SELECT max(place) FROM ({ahead}) AS ahead", (after, span)) or after
+    query = (
+        f"SELECT e.{place}, {ENTRY_COLUMNS} FROM stored_events e WHERE e.{place} > ? AND e.{place} <= ? "
+        f"AND e.topic IN ({', '.join('?' * len(topics))}) ORDER BY 1"
+    )
+    return sql.all(query, (after, until, *topics)), until
+
+
 def streams_after(sql: Sql, position: int) -> list[str]:
     query = f"SELECT originator_id FROM stored_events WHERE {sql.position} > ?"
     return [stream for (stream,) in sql.all(query, (position,))]
