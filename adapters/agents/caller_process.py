@@ -48,6 +48,8 @@ async def _serve() -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A supervisor may signal every process of the service.
+    # libuv looks up names on half of its threads, two by default, so two dead names would hold up all others.
+    os.environ.setdefault("UV_THREADPOOL_SIZE", "256")
     logs.configure("error")
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)

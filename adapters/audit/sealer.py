@@ -63,6 +63,7 @@ class Sealer:
         # The work is done outside the write, so that it holds up no firing on SQLite.
         with database.reading() as sql:
             start = self._reached = mark(sql, "seals")
+            head = log.head(sql)
             end, entries, doubtful = vouchers.stretch_after(sql, self._vault, start, _BATCH)
             if end <= start:
                 return False
@@ -84,7 +85,7 @@ class Sealer:
                 "events that no commit vouches for stay unsealed", count=doubtful, after=start, until=end
             )
         self._reached = end
-        return end - start >= _BATCH
+        return end < head
 
     def _seal_report(self, sql: Sql, entry: log.Entry, key: SigningKey, signed_at: str) -> Row | None:
         stream = entry.stream

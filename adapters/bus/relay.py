@@ -52,7 +52,7 @@ class Relay:
         turn_left = (held_until or 0) - self._store.clock().timestamp()
         if holder != self._node and 0 < turn_left <= _TURN_SECONDS:
             return position, note, [], turn_left
-        return position, note, log.after(sql, position, _BATCH), IDLE
+        return position, note, log.between(sql, position, log.batch_end(sql, position, _BATCH)), IDLE
 
     def _advance(self, start: int, note: str, reached: int, last_sequence: int, sql: Sql) -> None:
         # Only from where this batch began: meanwhile somebody may have gone further, or rewound.

@@ -23,7 +23,8 @@ LEASE_SECONDS, _RENEW_SECONDS = 15, 5
 _TURN_SECONDS = 25  # How long a run that waits for room at its agent is left to this node.
 _SET_ASIDE_SECONDS = 60
 _A_BURST = 50
-_MOST_QUEUED, _MOST_HELD = 2 * BATCH, 20_000
+_MOST_QUEUED, _MOST_HELD, _MOST_HELD_BYTES = 2 * BATCH, 20_000, 256 << 20
+_PER_AGENT_WHEN_CROWDED = 2
 
 C = TypeVar("C")
 T = TypeVar("T")
@@ -36,6 +37,9 @@ class Errand(Protocol[C]):
 
     def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> dict[str, C]:
         """The calls to make, by stream. It plans anew each ticket that needs none."""
+
+    def size(self, prepared: C) -> int:
+        """The bytes of input that the call holds on to."""
 
     async def call(self, prepared: C) -> Any: ...
 
@@ -69,6 +73,7 @@ class Dispatcher(Generic[C]):
         self._leasing: asyncio.Task[None] | None = None
         self._has_room = asyncio.Event()
         self._held: dict[str, _Lease[C]] = {}
+        self._held_bytes = 0
         self._in_flight: Counter[str] = Counter()
         self._waiting: dict[str, dict[str, int]] = {}  # Agent -> stream -> attempts when it was seen.
         self._done: list[_Lease[C]] = []
@@ -125,6 +130,7 @@ class Dispatcher(Generic[C]):
             del self._done[: len(done)]
             for lease in done:
                 del self._held[lease.ticket.stream]
+                self._held_bytes -= self._errand.size(lease.prepared)
             self._has_room.set()
             self.on_recorded()
         return 0 if len(self._done) >= BATCH else IDLE
@@ -143,7 +149,17 @@ class Dispatcher(Generic[C]):
 
     @property
     def _is_full(self) -> bool:
-        return self._pacer.queued > _MOST_QUEUED or len(self._held) > _MOST_HELD
+        return (
+            self._pacer.queued > _MOST_QUEUED
+            or len(self._held) > _MOST_HELD
+            or self._held_bytes > _MOST_HELD_BYTES
+        )
+
+    @property
+    def _share(self) -> int:
+        """The most open calls to one agent. The last of the room is kept from agents that hang."""
+        crowded = len(self._pacer.open) >= _MOST_HELD * 3 // 4 or self._held_bytes >= _MOST_HELD_BYTES // 4
+        return min(self._per_agent, _PER_AGENT_WHEN_CROWDED) if crowded else self._per_agent
 
     async def _take(self, select: Select, via: Feed) -> None:
         while self._is_full:
@@ -163,6 +179,7 @@ class Dispatcher(Generic[C]):
             self._waiting.setdefault(ticket.agent, {})[ticket.stream] = ticket.attempts
         for lease in leases:
             self._held[lease.ticket.stream] = lease
+            self._held_bytes += self._errand.size(lease.prepared)
             self._in_flight[lease.ticket.agent] += 1
             self._pacer.submit(partial(self._call, lease))
         if waiting:
@@ -171,14 +188,14 @@ class Dispatcher(Generic[C]):
     def _claim(
         self, select: Select, via: Feed, began: float, transaction: Transaction
     ) -> tuple[list[_Lease[C]], list[Ticket]]:
-        now, rows = transaction.now.timestamp(), transaction.tickets
+        now, rows, share = transaction.now.timestamp(), transaction.tickets, self._share
         taken: dict[str, int] = {}
         admitted, waiting = [], []
         for ticket in select(transaction):
             busy = taken.get(ticket.agent) or self._in_flight.get(ticket.agent, 0)
             if ticket.stream in self._held:  # Our own call is still open, whatever the clock says.
                 rows.update(ticket.stream, next_at=now + (LEASE_SECONDS if ticket.holder else 0.05))
-            elif busy >= self._per_agent:
+            elif busy >= share:
                 doubt = int(ticket.may_have_arrived)
                 rows.update(ticket.stream, next_at=now + _TURN_SECONDS, holder=None, job_may_exist=doubt)
                 waiting.append(ticket)
@@ -225,8 +242,9 @@ class Dispatcher(Generic[C]):
 
     def _whose_turn_came(self) -> dict[str, int]:
         offers: dict[str, int] = {}
+        share = self._share
         for agent, waiting in list(self._waiting.items()):
-            room = min(self._per_agent - self._in_flight[agent], BATCH - len(offers))
+            room = min(share - self._in_flight[agent], BATCH - len(offers))
             for stream in list(islice(waiting, max(room, 0))):
                 offers[stream] = waiting.pop(stream)
             if not waiting:

@@ -37,6 +37,9 @@ class FollowUps:
                 )
         return follow_ups
 
+    def size(self, prepared: FollowUp) -> int:
+        return 0
+
     async def call(self, prepared: FollowUp) -> Examination:
         return await self._client.examine(*prepared)
 

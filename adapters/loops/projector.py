@@ -143,7 +143,8 @@ class Projector:
         }
         same = self.database is self._log_database
         with nullcontext(sql) if same else self._log_database.reading() as log_sql:
-            entries, position = log.of_topics(log_sql, sorted(topics), position, _BATCH)
+            start, position = position, log.batch_end(log_sql, position, _BATCH)
+            entries = log.of_topics(log_sql, sorted(topics), start, position)
         for place, stream, version, topic, state in entries:
             try:
                 event = decode(stream, version, topic, state)

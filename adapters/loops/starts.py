@@ -58,6 +58,9 @@ class Starts:
                 set_aside(transaction, ticket, error)
         return starts
 
+    def size(self, prepared: Start) -> int:
+        return len(prepared.input)
+
     async def call(self, prepared: Start) -> Answer:
         run, attempts = prepared.run, prepared.attempts
         attempts.last_at = self._clock()

@@ -14,6 +14,7 @@ from timekept.domain.catalog import AGGREGATES
 from timekept.projections.tables import Columns, Row, Sql, one
 
 SNAPSHOT_EVERY = 16
+_BATCH_BYTES = 16 << 20
 ENTRY_COLUMNS = "e.originator_id, e.originator_version, e.topic, e.state"
 
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {name: TypeAdapter(kind) for name, kind in AGGREGATES.items()}
@@ -83,16 +84,26 @@ def between(sql: Sql, after: int, until: int) -> list[Entry]:
     return select(sql, f"FROM stored_events e WHERE {where} ORDER BY 1", (after, until))
 
 
-def of_topics(sql: Sql, topics: Sequence[str], after: int, span: int) -> tuple[list[Row], int]:
-    """Those with these topics among the next `span` entries, and the position that was reached."""
+def batch_end(sql: Sql, after: int, limit: int) -> int:
+    """Where the next `limit` entries end, or fewer if they are large, as those that hold a job input can be."""
     place = sql.position
-    ahead = f"SELECT {place} AS place FROM stored_events WHERE {place} > ? ORDER BY 1 LIMIT ?"
-    until = one(sql, f"SELECT max(place) FROM ({ahead}) AS ahead", (after, span)) or after
+    ahead = f"SELECT {place} AS place, length(state) AS size FROM stored_events WHERE {place} > ? ORDER BY 1"
+    query = f"SELECT max(place), sum(size) FROM ({ahead} LIMIT ?) AS ahead"
+    while True:
+        end, size = sql.all(query, (after, limit))[0]
+        if limit == 1 or (size or 0) <= _BATCH_BYTES:
+            return end or after
+        limit //= 2
+
+
+def of_topics(sql: Sql, topics: Sequence[str], after: int, until: int) -> list[Row]:
+    """Rows are as in `Entry`."""
+    place = f"e.{sql.position}"
     query = (
-        f"SELECT e.{place}, {ENTRY_COLUMNS} FROM stored_events e WHERE e.{place} > ? AND e.{place} <= ? "
+        f"SELECT {place}, {ENTRY_COLUMNS} FROM stored_events e WHERE {place} > ? AND {place} <= ? "
         f"AND e.topic IN ({', '.join('?' * len(topics))}) ORDER BY 1"
     )
-    return sql.all(query, (after, until, *topics)), until
+    return sql.all(query, (after, until, *topics))
 
 
 def streams_after(sql: Sql, position: int) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -14,11 +15,14 @@ from eventsourcing.persistence import DatabaseError, InterfaceError, InternalErr
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import tuple_row
+from psycopg_pool import PoolTimeout
 
 from timekept.adapters.store.database import THREADS, CannotStart, Database, Unavailable
 from timekept.projections.tables import Columns, ColumnType, Row, Sql, one
 
 STALLED_SECONDS = 5
+_REFUSE_SECONDS = 0.2
+_NO_CONNECTION = "PostgreSQL: no connection can be made"
 _CHANNEL = "timekept"
 _CASTS: Mapping[ColumnType, str] = {
     "text": '({}) COLLATE "C"',
@@ -110,6 +114,7 @@ class Postgres(Database):
             ) from None
         self._settings["options"] = f"{_SESSION_OPTIONS} {self._settings.get('options', '')}"
         self._node = secrets.token_hex(4)
+        self._refuse_until = 0.0
         self.datastore = PostgresDatastore(
             *[""] * 5,
             connect_timeout=STALLED_SECONDS,
@@ -138,6 +143,8 @@ class Postgres(Database):
 
     @contextmanager
     def _session(self, *, write: bool) -> Iterator[Sql]:
+        if time.monotonic() < self._refuse_until:
+            raise Unavailable(_NO_CONNECTION)
         try:
             with (
                 self.datastore.get_connection() as connection,
@@ -146,6 +153,10 @@ class Postgres(Database):
                 yield _Sql(connection)
         except (OperationalError, InterfaceError, InternalError) as error:
             self._recover(error.__cause__)
+            if isinstance(error.__cause__, PoolTimeout):
+                # What queued behind this wait fails with it, or each would wait as long in its turn.
+                self._refuse_until = time.monotonic() + _REFUSE_SECONDS
+                raise Unavailable(_NO_CONNECTION) from None
             # The first line names the cause. Later ones may quote the statement's data.
             raise Unavailable(f"PostgreSQL: {str(error).partition(chr(10))[0]}") from None
 

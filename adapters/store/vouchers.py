@@ -26,8 +26,8 @@ def issue(sql: Sql, vault: Vault, entries: Sequence[Row]) -> None:
 
 
 def stretch_after(sql: Sql, vault: Vault, position: int, size: int) -> Stretch:
-    """About `size` rows. A commit is never split, so there may be more."""
-    end = min(log.head(sql), position + size)  # First, so that the vouchers of all these rows can be seen.
+    """A batch of `size` rows. A commit is never split, so there may be more."""
+    end = log.batch_end(sql, position, size)  # First, so that the vouchers of all these rows can be seen.
     clauses = "WHERE position > ? ORDER BY position LIMIT ?"
     found = [each for each in VOUCHERS.select(sql, clauses, (position, size)) if each["first"] <= end]
     end = max([end, *(each["position"] for each in found)])
