@@ -66,8 +66,13 @@ async def serving(settings: Settings) -> AsyncIterator[Service]:
 
 async def _serve_until_signalled(settings: Settings) -> None:
     signalled = asyncio.Event()
+
+    def stop() -> None:
+        signalled.set()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A start or a drain can wait on a database that hangs.
+
     for each in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(each, signalled.set)
+        asyncio.get_running_loop().add_signal_handler(each, stop)
     async with serving(settings) as service:
         gc.freeze()
         settings = service.settings

@@ -110,7 +110,8 @@ class JetStream:
 
     async def close(self) -> None:
         if self._client:
-            with suppress(nats.errors.Error, OSError):
+            # The client writes what is unsent even to a closed socket, which in uvloop is a RuntimeError.
+            with suppress(nats.errors.Error, OSError, RuntimeError):
                 async with asyncio.timeout(1):
                     await self._client.close()
 
