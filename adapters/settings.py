@@ -3,18 +3,40 @@
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, get_args
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, FilePath, IPvAnyNetwork, SecretStr, field_validator
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT
 
 NodeRole = Literal["api", "clock", "relay", "dispatcher"]
 LongSecret = Annotated[SecretStr, Field(min_length=32)]
+ESCAPE_THE_PASSWORD = "In a password, write @ as %40, / as %2F, ? as %3F and # as %23"
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
 
 
 def _split(value: object) -> object:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    return _parts(value) if isinstance(value, str) else value
+
+
+def misplaces_password(url: str) -> bool:
+    """Whether a client would take part of the password for the host or the port, and show it in an error."""
+    authority, _, path = url.partition("://")[2].partition("/")
+    return authority.count("@") > 1 or "@" in path.partition("?")[0]
+
+
+def _is_nats_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        whole = parts.path in ("", "/") and not (parts.query or parts.fragment)
+        return parts.scheme in ("nats", "tls") and bool(parts.hostname) and parts.port != 0 and whole
+    except ValueError:
+        return False
 
 
 class Settings(BaseSettings):
@@ -24,7 +46,7 @@ class Settings(BaseSettings):
 
     data: Path = DEFAULT_FOLDER
     database: Annotated[str, Field(pattern=r"^postgres(ql)?://")] | None = None
-    nats: Annotated[str, Field(pattern=r"^(nats|tls)://")] | None = None
+    nats: str | None = None
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT
     public_url: Annotated[str, Field(pattern=r"^https?://[^\s/]+(/\S*)?$")] | None = None
@@ -46,6 +68,22 @@ class Settings(BaseSettings):
     nats_max_bytes: Annotated[int, Field(ge=1 << 20)] = 1 << 30
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    @field_validator("database")
+    @classmethod
+    def _with_a_whole_password(cls, url: str | None) -> str | None:
+        if url and misplaces_password(url):
+            raise PydanticCustomError("url", ESCAPE_THE_PASSWORD)
+        return url
+
+    @field_validator("nats")
+    @classmethod
+    def _of_nats_urls(cls, text: str | None) -> str | None:
+        if text is not None and not all(map(_is_nats_url, _parts(text) or [""])):
+            raise PydanticCustomError(
+                "url", f"Each URL should be like nats://host:4222 or tls://host:4222. {ESCAPE_THE_PASSWORD}"
+            )
+        return text
+
     @field_validator("public_url")
     @classmethod
     def _without_final_slash(cls, url: str | None) -> str | None:
@@ -57,7 +95,7 @@ class Settings(BaseSettings):
 
     @property
     def nats_servers(self) -> list[str]:
-        return [url.strip() for url in (self.nats or "").split(",") if url.strip()]
+        return _parts(self.nats or "")
 
     @property
     def listens_on_loopback_only(self) -> bool:

@@ -1,9 +1,11 @@
 """What stops a start, and changing the secret key."""
 
 import pytest
+from pydantic import ValidationError
 
 from tests.support.deployment import timekept
 from tests.support.world import ADMIN_KEY, SECRET_KEY, every
+from timekept.adapters.settings import Settings
 from timekept.adapters.store.database import CannotStart
 
 NEW_KEY = "the-next-secret-key-0123456789abcdef"
@@ -42,6 +44,33 @@ def test_a_database_that_cannot_be_used_stops_the_start_without_showing_its_pass
 
     assert 'database "missing" does not exist' in message
     assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("name", "url"),
+    [
+        ("database", "postgresql://timekept:a@hunter2@db/timekept"),
+        ("database", "postgresql://timekept:hunter2/a@db/timekept"),
+        ("nats", "nats://timekept:hunter2/a@broker"),
+        ("nats", "nats://timekept:hunter2@[broker"),
+        ("nats", "nats://timekept:hunter2@broker:port"),
+        ("nats", "nats://broker:4222,http://other:4222"),
+        ("nats", ","),
+    ],
+)
+def test_a_url_that_would_be_misread_is_refused_without_showing_its_password(name, url):
+    with pytest.raises(ValidationError, match="write @ as %40") as refusal:
+        Settings(**{name: url})
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_urls_with_escapes_several_hosts_or_a_socket_are_taken():
+    for database in (
+        "postgresql://a:b%40c@one:5432,two/db",
+        "postgresql:///db?host=/run/postgresql&user=a@b",
+    ):
+        settings = Settings(database=database, nats="nats://a:b%2Fc@one, tls://[::1]:4222")
+        assert settings.nats_servers == ["nats://a:b%2Fc@one", "tls://[::1]:4222"]
 
 
 def test_after_a_rotation_the_new_secret_key_opens_everything_and_the_old_one_nothing(world, team):

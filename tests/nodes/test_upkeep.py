@@ -206,6 +206,12 @@ def test_a_move_into_a_database_that_is_not_empty_is_refused(folder, postgres_ur
     assert tables_of(postgres_url) == [("invoices",)]
 
 
+def test_a_move_does_not_show_a_password_that_needs_escaping(folder, postgres):
+    url = f"postgresql://127.0.0.1:{postgres.port}/hunter2@127.0.0.1/postgres"
+    message = refusal("move", "--database", url, "--data", folder)
+    assert ("%2F" in message, "hunter2" in message) == (True, False)
+
+
 def test_a_move_that_fails_midway_leaves_the_database_empty_and_the_folder_in_use(folder, postgres_url):
     edit(folder, "UPDATE checkpoints SET sequence = 'spoilt' WHERE rowid = 1")
 
