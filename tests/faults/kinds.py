@@ -30,6 +30,11 @@ class Scene:
             "two nodes",
         )
 
+    def all_up(self):
+        """Before a fault that would end a node which is starting: it exits, for its supervisor to retry."""
+        for node in self.rig.nodes:
+            node.process.wait_for(node.is_ready)
+
     def caught(self, moment, marker=FIRING, signal_number=None):
         """Sets a trap, and returns the node that it caught and when."""
         deployment, times = self.rig.deployment, []
@@ -93,6 +98,7 @@ def freeze_node(scene):
 
 
 def freeze_node_holding_lock(scene):
+    scene.all_up()
     moment = scene.chance.choice(["write", "mid_statement"])
     return _thaw(scene, *scene.caught(moment, signal_number=signal.SIGSTOP))
 
@@ -105,10 +111,7 @@ def _thaw(scene, node, since):
 
 def restart_postgres(scene):
     postgres = scene.rig.postgres
-    for (
-        node
-    ) in scene.rig.nodes:  # A node that cannot connect at its start exits, for its supervisor to retry.
-        node.process.wait_for(node.is_ready)
+    scene.all_up()
     scene.chance.choice([postgres.stop, postgres.kill])()
     scene.linger(1)
     postgres.start()

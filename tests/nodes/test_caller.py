@@ -62,7 +62,7 @@ def test_a_supervisor_that_signals_both_still_gets_a_drain(open_call, agent):
     node.process.send(signal.SIGTERM)
     wait_until(lambda: "draining" in node.output, PATIENCE, "the drain")
     agent.answering.set()
-    assert node.process.stop(timeout=PATIENCE) == 0
+    assert node.process.wait(PATIENCE) == 0
     node.start()
     assert [run["id"] for run in open_call.ended_runs()] == open_call.keys_sent
 

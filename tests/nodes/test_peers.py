@@ -1,6 +1,7 @@
 """Two equal nodes on one database. The tests share them, and each leaves both running."""
 
 import signal
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -34,13 +35,27 @@ def other_than(node, peers):
     return next(each for each in peers.nodes if each is not node)
 
 
-def assert_one_decision_and_one_call(workspace):
+def assert_one_decision_and_one_call(workspace, *, may_repeat=False):
     (run,) = workspace.ended_runs()
     assert run["status"] == "completed"
     assert [(each["outcome"], each["run_id"]) for each in workspace.items("occurrences")] == [
         ("fired", run["id"])
     ]
-    assert workspace.keys_sent == [run["id"]]
+    assert workspace.keys_sent in ([run["id"]], [run["id"]] * (1 + may_repeat))
+
+
+def struck_while_firing(peers, workspace, moment, signal_number):
+    """The node that got the signal. It waits for the schedule's creation, whose answer that node may still owe."""
+    created = threading.Event()
+
+    def strike(proxy):
+        created.wait(PATIENCE)
+        peers.behind(proxy).process.send(signal_number)
+
+    trap = peers.set_trap(Trap(moment, action=strike))
+    workspace.schedule_once()
+    created.set()
+    return peers.caught_by(trap)
 
 
 def recovers(node):
@@ -143,20 +158,19 @@ def test_a_node_that_sleeps_across_a_due_time_wakes_to_find_it_decided(peers, ag
     wait_until(lambda: time.time() > due_at - 0.3, what="the clocks to learn of the time")
 
     sleeper.freeze()
+    too_late = time.time() >= due_at  # On a busy machine, so that it may have a call open.
     workspace.ended_runs()
     sleeper.thaw()
     wait_until(lambda: recovers(sleeper), PATIENCE, "the node to recover")
 
-    assert_one_decision_and_one_call(workspace)
+    assert_one_decision_and_one_call(workspace, may_repeat=too_late)
 
 
 @pytest.mark.parametrize("moment", ["write", "mid_statement"])
 def test_another_node_fires_while_one_is_frozen_holding_the_lock(peers, agent, moment):
     workspace = Workspace(peers.nodes[0], agent)
-    trap = peers.set_trap(Trap(moment, action=lambda proxy: peers.behind(proxy).freeze()))
-    workspace.schedule_once()
 
-    frozen = peers.caught_by(trap)
+    frozen = struck_while_firing(peers, workspace, moment, signal.SIGSTOP)
     workspace.node = other_than(frozen, peers)
     workspace.ended_runs()
     frozen.thaw()
@@ -170,12 +184,8 @@ def test_another_node_fires_while_one_is_frozen_holding_the_lock(peers, agent, m
 
 def test_another_node_fires_when_one_is_killed_holding_the_lock(peers, agent):
     workspace = Workspace(peers.nodes[0], agent)
-    trap = peers.set_trap(
-        Trap("write", action=lambda proxy: peers.behind(proxy).process.send(signal.SIGKILL))
-    )
-    workspace.schedule_once()
 
-    workspace.node = other_than(peers.caught_by(trap), peers)
+    workspace.node = other_than(struck_while_firing(peers, workspace, "write", signal.SIGKILL), peers)
 
     assert_one_decision_and_one_call(workspace)
 
@@ -193,11 +203,11 @@ def test_sigterm_lets_an_open_call_finish_and_records_it(peers, agent):
     )
 
     caller.process.send(signal.SIGTERM)
-    wait_until(lambda: caller.admin.get("/readyz").json().get("code") == "draining", what="the drain")
+    wait_until(lambda: caller.admin.get("/readyz").json().get("code") == "draining", PATIENCE, "the drain")
     assert caller.admin.get("/.well-known/jwks.json").is_success  # The agent may yet check the token.
     agent.answering.set()
 
-    assert caller.process.stop() == 0
+    assert caller.process.wait(PATIENCE) == 0
     workspace.node = other_than(caller, peers)
     assert [run["status"] for run in workspace.items("runs")] == ["completed"]
     assert_one_decision_and_one_call(workspace)

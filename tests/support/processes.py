@@ -98,6 +98,10 @@ class Process:
         """Signals the program, waits for its end and returns its exit code."""
         self.send(number)
         self.send(signal.SIGCONT)
+        return self.wait(timeout)
+
+    def wait(self, timeout=30):
+        """The exit code of a program that is ending. Another signal could end it before it has finished."""
         try:
             return self._child.wait(timeout)
         finally:
