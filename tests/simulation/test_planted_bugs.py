@@ -44,7 +44,8 @@ def test_a_restart_that_drops_the_tickets_of_open_calls(monkeypatch):
         sql.execute("DELETE FROM tickets WHERE holder IS NOT NULL AND phase = 'start'")
 
     monkeypatch.setattr(tickets, "expire_leases", drop)
-    assert caught(nodes=1, seconds=30).rule == "every run ends"
+    # With nobody to cancel runs, whose missing ticket would break another rule first.
+    assert caught(nodes=1, seconds=30, workspaces=0, crowd=20).rule == "every run ends"
 
 
 def test_a_schedule_that_forgets_its_last_run(monkeypatch):
