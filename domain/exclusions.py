@@ -11,6 +11,8 @@ from pydantic import BeforeValidator, Field
 from timekept.domain.errors import Invalid
 from timekept.domain.values import Value
 
+HOLIDAYS_PATTERN = r"^[A-Z]{2}(-[A-Za-z0-9 ]{1,30})?$"
+
 
 def _written_as_a_date(value: object) -> object:
     is_text = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
@@ -29,7 +31,7 @@ class Exclude(Value):
         tuple[Annotated[date, BeforeValidator(_written_as_a_date)], ...],
         Field(max_length=1000, fail_fast=True),
     ] = ()
-    holidays: Annotated[str, Field(pattern=r"^[A-Z]{2}(-[A-Za-z0-9 ]{1,30})?$")] | None = None
+    holidays: Annotated[str, Field(pattern=HOLIDAYS_PATTERN)] | None = None
 
     def check(self) -> None:
         try:

@@ -13,6 +13,7 @@ from yarl import URL
 from timekept.domain.errors import Invalid
 
 REFUSED = "address refused"
+URL_PATTERN = r"^[^\x00-\x20]*$"
 _LOOKUP_SECONDS = 2
 _NAT64 = ip_network("64:ff9b::/96")
 
@@ -33,7 +34,7 @@ class AddressRules:
             return f"{ip} is link-local, which is never allowed"
         if ip.is_unspecified or ip.is_multicast:
             return f"{ip} is not the address of a host"
-        if ip.is_global or self.allow_private or any(ip in network for network in self.allowed):
+        if _is_public(ip) or self.allow_private or any(ip in network for network in self.allowed):
             return None
         return f"{ip} is a loopback or private address; an admin can allow it with --allow-networks"
 
@@ -78,6 +79,11 @@ def web_url(field: str, text: str) -> URL:
     if url.user or url.password:
         raise Invalid(field, "must not hold a user name or password")
     return url
+
+
+def _is_public(ip: IPv4Address | IPv6Address) -> bool:
+    """`is_global` alone passes IPv6's site-local range and its reserved ones, which local networks may route."""
+    return ip.is_global and not ip.is_reserved and not (isinstance(ip, IPv6Address) and ip.is_site_local)
 
 
 def _unwrapped(ip: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:

@@ -6,14 +6,16 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 from yarl import URL
 
-from timekept.adapters.agents.addresses import web_url
+from timekept.adapters.agents.addresses import URL_PATTERN, web_url
 from timekept.domain.agent import Capabilities, Contact
 from timekept.domain.commands.agents import Registration
 from timekept.domain.errors import Invalid
 from timekept.domain.terms import LONGEST_TIMEOUT_SECONDS
 from timekept.domain.values import Slug, Text
 
-_Url = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00-\x20]*$")]
+VERSION_PATTERN = r"^[^\x00-\x1f]*$"
+API_KEY_PATTERN = r"^[\x20-\x7e]+$"
+_Url = Annotated[str, Field(max_length=2000, pattern=URL_PATTERN)]
 
 
 class _Action(BaseModel):
@@ -47,7 +49,7 @@ class _V2(BaseModel):
 class _Agent(BaseModel):
     slug: Slug
     name: Annotated[str, Field(max_length=1000)] | None = None
-    version: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")] | None = None
+    version: Annotated[str, Field(max_length=200, pattern=VERSION_PATTERN)] | None = None
     max_execution_time: float | None = None
     supervaizer_v2: _V2 | None = None
 
@@ -56,7 +58,7 @@ class Server(BaseModel):
     """The `details` of a registration."""
 
     url: _Url
-    api_key: Annotated[str, Field(max_length=1000, pattern=r"^[\x20-\x7e]+$")]
+    api_key: Annotated[str, Field(max_length=1000, pattern=API_KEY_PATTERN)]
     agents: Annotated[list[_Agent], Field(max_length=1000, fail_fast=True)]
 
     def base_url(self) -> URL:

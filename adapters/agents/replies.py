@@ -1,9 +1,11 @@
 """What an agent's reply means. Nothing of a reply that is not the protocol's is kept."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from timekept.adapters.agents.repair import repaired_json
 from timekept.adapters.agents.transport import Reply
 from timekept.adapters.store.vault import Vault
 from timekept.domain.news import Answer, Failure, Graded, News
@@ -27,6 +29,7 @@ _BY_RPC_CODE = {
     -32602: Failure("request_refused", "no", "no"),
     -32010: Failure("no_handler", "no", "no"),
 }
+_PART_OF_A_JOB = re.compile("case|step|artifact|resource|dataset", re.IGNORECASE)
 _TOKEN_REFUSED = -32030
 _PASSING_TOKEN_FAULTS = tuple(
     f"workspace_authorization_{reason}"
@@ -45,18 +48,20 @@ class _Effect(BaseModel):
     type: str = ""
     job_id: JobId | None = None
     status: str | None = None
-    message: str | None = None
+    message: Any = None
     case_id: Any = None
     step_id: Any = None
     artifact_id: Any = None
+    resource: Any = None
+    dataset: Any = None
 
     @property
     def is_about_the_job(self) -> bool:
         """Effect names are only a convention, and a step's status must not end the job."""
-        names_a_part = self.case_id or self.step_id or self.artifact_id
-        return not names_a_part and (
-            self.type.startswith("job") or ("." not in self.type and bool(self.job_id))
-        )
+        if self.case_id or self.step_id or self.artifact_id or self.resource or self.dataset:
+            return False
+        names_the_job = "job" in self.type.lower() or ("." not in self.type and bool(self.job_id))
+        return names_the_job and not _PART_OF_A_JOB.search(self.type)
 
 
 class _Job(BaseModel):
@@ -65,8 +70,15 @@ class _Job(BaseModel):
 
 
 class _Case(BaseModel):
-    id: str
-    metadata: dict[str, Any] | None = None
+    """Agents keep cases of their own beside the scenarios', so an odd one is passed over."""
+
+    id: Any = None
+    metadata: Any = None
+
+    @property
+    def is_a_verdict(self) -> bool:
+        graded = isinstance(self.metadata, dict) and self.metadata.get("verdict") in ("pass", "fail", "error")
+        return graded and isinstance(self.id, str)
 
 
 class _JobState(BaseModel):
@@ -94,7 +106,7 @@ def interpret(reply: Reply, vault: Vault) -> Answer:
     if reply.status != 200:
         return _BY_HTTP_STATUS.get(reply.status) or _unlisted_status(reply.status)
     try:
-        envelope = _Envelope.model_validate_json(reply.body)
+        envelope = _Envelope.model_validate_json(repaired_json(reply.body))
     except ValidationError:
         return _MALFORMED
     if envelope.error:
@@ -134,7 +146,7 @@ def _news(result: _Result, vault: Vault) -> News:
     verdicts = tuple(
         Graded(case.id, case.metadata["verdict"], encrypted(case.metadata.get("detail"), vault))
         for case in (state and state.cases) or ()
-        if case.metadata and case.metadata.get("verdict") in ("pass", "fail", "error")
+        if case.is_a_verdict
     )
     status = status.lower() if status else None
     return News(status, job_id, verdicts, _message(effects, vault) if status == "failed" else None)

@@ -11,7 +11,7 @@ _SDK = "/w/{workspace}/api/v1"
 LARGEST_REGISTRATION = 8 << 20
 
 managers, readers = router("manager"), router(*READERS)
-sdk = router("agent", prefix=_SDK, largest_body=LARGEST_REGISTRATION)
+sdk = router("agent", prefix=_SDK, largest_body=LARGEST_REGISTRATION, agents_words=True)
 ROUTERS = (managers, readers, sdk)
 
 

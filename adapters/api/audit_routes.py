@@ -5,11 +5,10 @@ from typing import Annotated
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 
-from timekept.adapters.api.gate import Admitted, router
+from timekept.adapters.api.gate import Admitted, QueryInstant, router
 from timekept.adapters.audit.export import MEDIA_TYPE
 from timekept.adapters.operations import audit, why
 from timekept.adapters.operations.access import READERS
-from timekept.domain.values import Instant
 
 readers = router(*READERS)
 ROUTERS = (readers,)
@@ -25,6 +24,6 @@ async def export_history(access: Admitted) -> StreamingResponse:
 
 
 @readers.get("/schedules/{id}/why")
-async def explain_time(access: Admitted, id: str, at: Annotated[Instant, Query()]) -> why.Explanation:
+async def explain_time(access: Admitted, id: str, at: Annotated[QueryInstant, Query()]) -> why.Explanation:
     """Why the schedule did or did not run at a time: one sentence, with the events behind it."""
     return await why.why(access, id, at)

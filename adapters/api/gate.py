@@ -3,21 +3,23 @@
 import re
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, ClassVar
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response, Security
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, HTTPConnection
 
+from timekept.adapters.agents.repair import repaired_json
 from timekept.adapters.api.problems import MEDIA_TYPE, TooLarge, Unauthenticated
 from timekept.adapters.operations.access import Access, caller_with_key
 from timekept.adapters.operations.idempotency import AlreadyDone, Idempotency
 from timekept.adapters.operations.shapes import DEFAULT_PAGE, ID_PATTERN, LARGEST_PAGE
 from timekept.adapters.service import Service
 from timekept.domain.errors import Invalid, NotFound
-from timekept.domain.values import Role
+from timekept.domain.values import Instant, Role
 from timekept.projections.paging import POSITION_CURSOR
 
 WORKSPACE = "/v1/workspaces/{workspace}"
@@ -25,7 +27,21 @@ LARGEST_BODY = 1 << 20
 DEEPEST_NESTING = 64
 _LONGEST_IDEMPOTENCY_KEY = 255
 _ID = re.compile(ID_PATTERN)
+_OFFSET_AFTER_A_SPACE = re.compile(r"(?<=\d) (?=\d\d:\d\d$)")
+_UNSUPPORTED_JSON = {
+    "recursion": f"is nested deeper than the limit of {DEEPEST_NESTING} levels",
+    "surrogate": "holds half of a surrogate pair, which is not text",
+    "end of hex escape": "holds half of a surrogate pair, which is not text",
+    "number out of range": "holds a number over the limit of 4,300 digits",
+}
 
+
+def _with_its_plus(time: object) -> object:
+    """A query reads the + of an offset as a space, unless it is sent as %2B."""
+    return _OFFSET_AFTER_A_SPACE.sub("+", time) if isinstance(time, str) else time
+
+
+QueryInstant = Annotated[Instant, BeforeValidator(_with_its_plus)]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
 Cursor = Annotated[str | None, Query(pattern=POSITION_CURSOR, description="The `next` of the page before.")]
 Id = Annotated[str | None, Query(pattern=ID_PATTERN)]
@@ -40,6 +56,9 @@ class _ReadRequest(Request):
         # A body is JSON whatever it claims, so `curl -d` works. Keys are not cookies, so no other site can use that.
         headers = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+        if request.method == "GET":  # A blank filter or cursor is none. A command's may be a slip.
+            given = [(name, value) for name, value in request.query_params.items() if value]
+            request.scope["query_string"] = urlencode(given).encode()
         super().__init__(request.scope, request.receive)
         self._raw, self._parsed = raw, parsed
 
@@ -53,6 +72,7 @@ class _ReadRequest(Request):
 class _KeyedRoute(APIRoute):
     roles: ClassVar[tuple[Role, ...]] = ()
     largest_body: ClassVar[int] = LARGEST_BODY
+    agents_words: ClassVar[bool] = False
 
     def get_route_handler(self) -> Handler:
         handle, parameters = super().get_route_handler(), self._query_parameters()
@@ -68,7 +88,7 @@ class _KeyedRoute(APIRoute):
             if idempotency := _idempotency(access, request, raw):
                 access = Access(service, access.caller, access.workspace, idempotency)
             request.scope["timekept.access"] = access
-            body = _parse(raw)
+            body = _parse(raw, self.agents_words)
             # Ignoring a misplaced `agent` would pause a whole workspace, and a misspelt filter would list too much.
             _check_query(request, parameters)
             if self.body_field is None and body not in (None, {}):
@@ -96,7 +116,7 @@ class _KeyedRoute(APIRoute):
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() not in ("bearer", "api-key") or not key.strip():
             raise Unauthenticated("Send a key in the header Authorization: Bearer <key>.")
-        caller = await caller_with_key(service, key.strip())
+        caller = await caller_with_key(service, _as_typed(key).strip())
         if caller is None:
             raise Unauthenticated("The key is not known, or has been revoked.")
         for name, value in request.path_params.items():
@@ -122,9 +142,12 @@ _PROBLEM = {
 }
 
 
-def router(*roles: Role, prefix: str = WORKSPACE, largest_body: int = LARGEST_BODY) -> APIRouter:
-    """Routes for these roles, and for the admin."""
-    route = type("KeyedRoute", (_KeyedRoute,), {"roles": roles, "largest_body": largest_body})
+def router(
+    *roles: Role, prefix: str = WORKSPACE, largest_body: int = LARGEST_BODY, agents_words: bool = False
+) -> APIRouter:
+    """Routes for these roles, and for the admin. A body of `agents_words` is repaired rather than refused."""
+    settings = {"roles": roles, "largest_body": largest_body, "agents_words": agents_words}
+    route = type("KeyedRoute", (_KeyedRoute,), settings)
     return APIRouter(prefix=prefix, route_class=route, responses={"4XX": _PROBLEM, 503: _PROBLEM})
 
 
@@ -142,12 +165,13 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def parse_json(field: str, text: str, deepest: int = DEEPEST_NESTING) -> Any:
-    too_deep = Invalid(field, f"is nested deeper than the limit of {DEEPEST_NESTING} levels")
+def parse_json(field: str, text: str, deepest: int = DEEPEST_NESTING, *, allow_nan: bool = False) -> Any:
     try:
-        parsed = from_json(text, allow_inf_nan=False)
+        parsed = from_json(text, allow_inf_nan=allow_nan)
     except ValueError as error:
-        raise too_deep if "recursion" in str(error) else Invalid(field, f"is not JSON: {error}") from None
+        cause, _, place = str(error).rpartition(" at ")
+        known = (problem for sign, problem in _UNSUPPORTED_JSON.items() if sign in cause)
+        raise Invalid(field, f"{next(known, f'is not JSON: {cause}')}, at {place}") from None
     level = [parsed]
     for _ in range(deepest):
         containers = (
@@ -157,12 +181,24 @@ def parse_json(field: str, text: str, deepest: int = DEEPEST_NESTING) -> Any:
         )
         if not (level := [child for each in containers for child in each if isinstance(child, dict | list)]):
             return parsed
-    raise too_deep
+    raise Invalid(field, _UNSUPPORTED_JSON["recursion"])
 
 
-def _parse(raw: bytes) -> Any:
+def _as_typed(header: str) -> str:
+    """Headers arrive read as Latin-1, and most clients send UTF-8."""
     try:
-        return parse_json("body", raw.decode("utf-8-sig")) if raw else None
+        return header.encode("latin-1").decode()
+    except UnicodeDecodeError:
+        return header
+
+
+def _parse(raw: bytes, agents_words: bool) -> Any:
+    if not raw:
+        return None
+    if agents_words:  # A refusal would raise in the agent's code, which does not send again.
+        return parse_json("body", repaired_json(raw), allow_nan=True)
+    try:
+        return parse_json("body", raw.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise Invalid("body", "is not UTF-8 text") from None
 

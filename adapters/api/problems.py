@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from timekept.adapters.operations.mistakes import in_words
 from timekept.adapters.store.database import Unavailable
 from timekept.adapters.store.log import Unreadable
 from timekept.domain.errors import Forbidden, Invalid, NotFound, Refusal
@@ -68,10 +69,7 @@ def field_errors(errors: Sequence[Mapping[str, Any]]) -> list[FieldError]:
             for before, part in zip(["", *place], place, strict=False)
             if not (before == "calendar" and part in _CALENDAR_KINDS)
         ]
-        message = "is not a known field" if error["type"] == "extra_forbidden" else error["msg"]
-        found.append(
-            FieldError(field=".".join(place) or "body", message=message.removeprefix("Value error, ")[:300])
-        )
+        found.append(FieldError(field=".".join(place) or "body", message=in_words(error)))
     return found
 
 

@@ -9,7 +9,8 @@ from timekept.adapters.operations.run_shapes import RunDetail, RunResource
 from timekept.adapters.operations.shapes import Listing
 from timekept.domain.run import RunStatus, StartedBy
 
-managers, reporters, readers = router("manager"), router("manager", "agent"), router(*READERS)
+managers, readers = router("manager"), router(*READERS)
+reporters = router("manager", "agent", agents_words=True)
 ROUTERS = (managers, reporters, readers)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Id, Limit, router
+from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Id, Limit, QueryInstant, router
 from timekept.adapters.operations import applying, schedules
 from timekept.adapters.operations.access import READERS
 from timekept.adapters.operations.schedule_shapes import (
@@ -16,7 +16,7 @@ from timekept.adapters.operations.schedule_shapes import (
 )
 from timekept.adapters.operations.shapes import ID_PATTERN, LARGEST_PAGE, Listing
 from timekept.domain.schedule import ScheduleStatus
-from timekept.domain.values import Instant, Text
+from timekept.domain.values import Text
 from timekept.projections import occurrences
 
 anybody, managers, readers = router(*READERS, "agent", prefix="/v1"), router("manager"), router(*READERS)
@@ -26,8 +26,8 @@ ROUTERS = (managers, readers, anybody)
 class OccurrenceFilter(BaseModel):
     outcome: Literal["fired", "skipped", "paused", "missed"] | None = None
     reason: Annotated[str, Field(pattern=ID_PATTERN)] | None = None
-    since: Instant | None = Field(None, alias="from", description="Inclusive.")
-    until: Instant | None = Field(None, alias="to", description="Inclusive.")
+    since: QueryInstant | None = Field(None, alias="from", description="Inclusive.")
+    until: QueryInstant | None = Field(None, alias="to", description="Inclusive.")
     limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = PAGE
     cursor: Annotated[str, Field(pattern=occurrences.CURSOR)] | None = None
 

@@ -62,7 +62,8 @@ def admin_key_id(service: Service) -> str:
 
 
 async def caller_with_key(service: Service, key: str) -> Caller | None:
-    if hmac.compare_digest(key_hash(key), key_hash(service.storage.admin_key)):
+    # A header cannot carry the final newline of a key that was read from a file.
+    if hmac.compare_digest(key_hash(key), key_hash(service.storage.admin_key.strip())):
         return Caller(admin_key_id(service), "admin")
     return await service.store.database.read(lambda sql: _stored_caller(sql, "hash", key_hash(key)))
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from timekept.adapters.agents.registration import Server, agent_id
 from timekept.adapters.agents.replies import JobId, encrypted
 from timekept.adapters.operations.access import Access, caller_with_id
+from timekept.adapters.operations.mistakes import in_words
 from timekept.adapters.operations.runs import may_report
 from timekept.adapters.operations.schedules import live_schedules
 from timekept.adapters.store import early_news, tickets
@@ -63,7 +64,7 @@ async def _register(access: Access, details: Any) -> dict[str, Any]:
         server = Server.model_validate(details)
     except ValidationError as error:
         first = error.errors()[0]
-        raise Invalid(".".join(map(str, ("details", *first["loc"]))), first["msg"]) from None
+        raise Invalid(".".join(map(str, ("details", *first["loc"]))), in_words(first)) from None
     service, workspace, registrations = access.service, access.workspace, server.registrations()
     await service.address_rules.check("details.url", [server.base_url().raw_host or ""])
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
-from timekept.adapters.agents.addresses import web_url
+from timekept.adapters.agents.addresses import URL_PATTERN, web_url
 from timekept.adapters.operations.access import Access
 from timekept.adapters.operations.shapes import DEFAULT_PAGE, Listing, Resource
 from timekept.adapters.store.schema import DELIVERIES, WEBHOOKS
@@ -23,7 +23,7 @@ MOST_WEBHOOKS = 20
 
 
 class NewWebhook(Value):
-    url: Annotated[str, Field(max_length=2000, pattern=r"^[^\x00-\x20]*$")]
+    url: Annotated[str, Field(max_length=2000, pattern=URL_PATTERN)]
     events: list[Topic] = Field(list(get_args(Topic)), min_length=1, max_length=4)
 
 

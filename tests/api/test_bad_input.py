@@ -1,10 +1,13 @@
 import json
+import re
 
 import pytest
 
 from tests.api.furniture import stored
 from tests.support import wire
 from tests.support.world import DAILY, every
+
+JARGON = re.compile("pattern|tag|dictionary|instance of|tuple", re.IGNORECASE)
 
 
 def schedule(**fields):
@@ -20,6 +23,11 @@ BAD_BODIES = [
     ("schedules", schedule(agent="nobody"), "agent"),
     ("schedules", schedule(agent="a/b"), "agent"),
     ("schedules", schedule(calendar={"kind": "monthly"}), "calendar"),
+    ("schedules", schedule(calendar={"hour": 6}), "calendar"),
+    ("schedules", schedule(calendar="daily"), "calendar"),
+    ("schedules", schedule(suite="smoke"), "suite"),
+    ("schedules", schedule(exclude={"holidays": "Germany"}), "exclude.holidays"),
+    ("schedules", schedule(exclude={"dates": "2027-12-27"}), "exclude.dates"),
     ("schedules", schedule(calendar={"kind": "daily", "hour": 24}), "calendar.hour"),
     ("schedules", schedule(calendar={"kind": "daily", "hour": True}), "calendar.hour"),
     ("schedules", schedule(calendar={**DAILY, "timezone": "Europe/Berlin"}), "calendar.timezone"),
@@ -84,6 +92,7 @@ def test_a_bad_body_names_its_field_and_stores_nothing(world, team):
         headers = {"Idempotency-Key": "unused"}
         problem = team.admin.refused(path.format(id=id), body, status=422, headers=headers)
         assert fields(problem) == [field], (path, body, problem)
+        assert not JARGON.search(problem["detail"])
     assert stored(world) == before
 
 
@@ -100,7 +109,8 @@ def test_a_bad_query_names_its_parameter(team):
         ("events?after=acme/run/none/1", "after"),
         ("events?after=default/workspace/default/1", "after"),
     ]:
-        assert fields(team.viewer.refused(query, status=422, method="GET")) == [field]
+        problem = team.viewer.refused(query, status=422, method="GET")
+        assert fields(problem) == [field] and not JARGON.search(problem["detail"])
 
 
 def test_an_id_that_could_not_exist_is_not_found(team):
@@ -121,7 +131,10 @@ def test_a_body_that_is_not_json_says_why(sqlite_world):
         (b'{"agent": "reporter",}', "trailing comma"),
         (b'{"agent": "reporter", "input": {"x": NaN}}', "not JSON"),
         (b'{"agent": "reporter", "input": {"x": 1e999}}', "finite"),
-        (b'{"agent": "reporter", "input": {"x": "\\ud800"}}', "not JSON"),
+        (b'{"agent": "reporter", "input": {"x": "\\ud800"}}', "half of a surrogate pair"),
+        (b'{"agent": "reporter", "input": {"x": "\\udc00"}}', "half of a surrogate pair"),
+        (b'{"agent": "reporter", "input": {"x": "\\u12"}}', "not JSON"),
+        (b'{"agent": "reporter", "input": {"x": %b}}' % (b"9" * 4301), "4,300 digits"),
         ('{"agent": "é"}'.encode("latin-1"), "not UTF-8"),
     ]:
         assert cause in manager.refused("runs", status=422, content=content)["detail"]
@@ -179,7 +192,8 @@ def test_a_malformed_registration_names_its_cause_and_leaves_the_stored_one(worl
         for part in parents:
             target = target[int(part) if part.isdigit() else part]
         target[last] = value
-        assert cause in team.agent_key.refused(team.sdk_events, event, status=422)["detail"], place
+        detail = team.agent_key.refused(team.sdk_events, event, status=422)["detail"]
+        assert cause in detail and not JARGON.search(detail), place
     assert (stored(world), team.manager.get("agents/reporter")) == (before, agent)
     team.manager.post("runs", {"agent": "reporter"})
     world.wait()

@@ -122,7 +122,9 @@ def test_a_body_made_of_mistakes_gets_a_short_answer(node):
     assert "known field" in refusal(
         node.admin.post(f"{W}/runs", content=compact(dict.fromkeys(range(100_000), 1)))
     )
-    assert "JSON" in refusal(node.admin.post(f"{W}/runs", content=b'{"input":{"a":%b}}' % (b"9" * 1_000_000)))
+    assert "digits" in refusal(
+        node.admin.post(f"{W}/runs", content=b'{"input":{"a":%b}}' % (b"9" * 1_000_000))
+    )
     event = wire.registration("http://127.0.0.1:9")
     event["details"]["agents"][0]["supervaizer_v2"]["capabilities"]["actions"] = [1] * 4_000_000
     assert "actions" in refusal(node.admin.post(SDK, content=compact(event)))

@@ -129,3 +129,27 @@ def test_filters_narrow_runs_and_occurrences(world, team):
     window = {"from": "2027-03-01T00:30:15Z", "to": "2027-03-01T00:30:25Z"}
     assert [each["reason"] for each in team.viewer.items("occurrences", **window)] == ["previous_run_active"]
     assert len(team.viewer.items("occurrences", outcome="skipped", reason="previous_run_active")) == 2
+
+
+def test_a_blank_filter_or_cursor_on_a_list_is_as_good_as_none(world, team):
+    team.schedule({"kind": "interval", "seconds": 1})
+    world.wait(1.5)
+    for path, query in [
+        ("schedules", "agent=&status=&limit=&cursor="),
+        ("runs", "agent=&schedule=&status=&started_by="),
+        ("occurrences", "outcome=&reason=&from=&to="),
+    ]:
+        assert team.viewer.ok("GET", f"{path}?{query}")["items"] == team.viewer.get(path)["items"] != []
+    assert team.viewer.items("runs", agent="", started_by="person") == []
+
+
+def test_the_plus_of_an_offset_needs_no_escape_in_a_query(world, team):
+    id = team.schedule({"kind": "daily", "hour": 1})
+    world.go_to("2027-03-01T01:00:00Z")
+    for time, count in [("2027-03-01T03:00:00+02:00", 1), ("2027-03-01T03:00:01+02:00", 0)]:
+        assert len(team.viewer.ok("GET", f"occurrences?from={time}")["items"]) == count
+    why = [
+        team.viewer.ok("GET", f"schedules/{id}/why?at=2027-03-01T{t}")
+        for t in ("03:00:00+02:00", "01:00:00Z")
+    ]
+    assert why[0] == why[1]

@@ -116,3 +116,13 @@ def test_only_the_key_that_registered_an_agent_speaks_for_it(sqlite_world):
 def test_a_malformed_authorization_header_gets_a_challenge(sqlite_world, header):
     response = sqlite_world.admin.request("GET", "/v1/me", headers={"Authorization": header})
     assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+
+
+@pytest.mark.parametrize(
+    "key", ["read-from-a-file-0123456789abcdef\n", "une clé d'administration à soi, longue"]
+)
+def test_any_long_string_serves_as_the_admin_key(sqlite_world, key):
+    sqlite_world.crash()
+    sqlite_world.start(admin_key=key)
+    headers = {"Authorization": f"Bearer {key.strip()}".encode()}
+    assert sqlite_world.admin.ok("GET", "/v1/me", headers=headers)["role"] == "admin"
