@@ -1,12 +1,20 @@
 """A node whose database goes away, or refuses to write."""
 
+import asyncio
 import resource
+import signal
+import socket
+import threading
+from contextlib import closing
 
 from tests.support.deployment import PATIENCE, Deployment, Workspace
 from tests.support.node import Node
-from tests.support.processes import wait_until
+from tests.support.postgres_proxy import Trap
+from tests.support.processes import LOOPBACK, wait_until
 from tests.support.servers import PostgresServer
 from tests.support.world import every
+from timekept.adapters.store import postgres as postgres_store
+from timekept.adapters.store.database import THREADS, Unavailable
 
 
 def test_a_node_outlasts_a_crash_of_postgresql_and_stops_cleanly_during_the_next(agent):
@@ -34,6 +42,40 @@ def test_a_node_outlasts_a_crash_of_postgresql_and_stops_cleanly_during_the_next
         assert node.process.stop(timeout=PATIENCE) == 0, node.output[-3000:]
 
 
+def test_a_second_ctrl_c_ends_a_node_whose_database_hangs(deployment, agent):
+    (node,) = deployment.start({"drain_seconds": 0})
+    workspace = Workspace(node, agent)
+    hanging, released = threading.Event(), threading.Event()
+    deployment.callback(released.set)
+    deployment.set_trap(Trap("write", b'"run.started"', lambda proxy: hanging.set() or released.wait()))
+    agent.answering.clear()
+    workspace.post("runs", workspace.job())
+    agent.answering.set()
+    assert hanging.wait(PATIENCE)
+
+    node.process.send(signal.SIGINT)
+    wait_until(lambda: "calls still open" in node.output, PATIENCE, "the drain to give up")
+
+    assert node.process.stop(signal.SIGINT) == -signal.SIGINT
+
+
+def test_reads_that_queue_during_an_outage_do_not_each_wait_for_a_connection(monkeypatch):
+    monkeypatch.setattr(postgres_store, "STALLED_SECONDS", 0.05)
+    monkeypatch.setattr(postgres_store, "_REFUSE_SECONDS", PATIENCE)
+    with socket.socket() as closed:
+        closed.bind((LOOPBACK, 0))
+        with closing(
+            postgres_store.Postgres(f"postgresql://{LOOPBACK}:{closed.getsockname()[1]}")
+        ) as database:
+
+            async def read_often():
+                reads = [database.read(lambda sql: sql.all("SELECT 1")) for _ in range(10 * THREADS)]
+                return await asyncio.gather(*reads, return_exceptions=True)
+
+            assert {type(each) for each in asyncio.run(read_often())} == {Unavailable}
+            assert database.datastore.pool.get_stats()["requests_num"] <= THREADS
+
+
 def test_a_node_on_sqlite_goes_on_after_its_disk_was_full(agent):
     with Node() as node:
         workspace = Workspace(node, agent)
@@ -51,7 +93,7 @@ def test_a_node_on_sqlite_goes_on_after_its_disk_was_full(agent):
         resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, limits)
 
         calls = len(workspace.keys_sent)
-        wait_until(lambda: len(workspace.keys_sent) > calls, 20, "the next job")
+        wait_until(lambda: len(workspace.keys_sent) > calls, PATIENCE, "the next job")
         workspace.post(f"schedules/{schedule}/cancel")
         runs = workspace.ended_runs()
         assert sorted(workspace.keys_sent) == sorted(run["id"] for run in runs)
