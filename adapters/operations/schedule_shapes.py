@@ -10,7 +10,7 @@ from pydantic import Field, create_model
 
 from timekept.adapters.operations.access import Access
 from timekept.adapters.operations.shapes import JobInput, Resource
-from timekept.adapters.store import inputs
+from timekept.adapters.store import inputs, log
 from timekept.domain.commands.occurrences import UNUSABLE_CALENDAR
 from timekept.domain.reasons import OCCURRENCES, PAUSES
 from timekept.domain.schedule import PauseReason, Schedule, ScheduleStatus
@@ -50,6 +50,7 @@ class ScheduleResource(Terms, Resource):
     pause_fix: str | None
     next_due_at: datetime | None = Field(description="The next time that is not excluded.")
     next_start_at: datetime | None = Field(description="The same, plus any spread.")
+    runs_used: int | None = Field(description="How many of `max_runs` have fired. Null without that limit.")
     last_run_id: str | None
     replaces: str | None
     replaced_by: str | None
@@ -83,12 +84,22 @@ def visible_inputs(access: Access, sql: Sql, streams: Sequence[str]) -> dict[str
 
 
 def of_aggregate(schedule: Schedule, input: dict[str, Any] | None) -> ScheduleResource:
-    return _resource(schedule.timetable, {**vars(schedule), "created_by": str(schedule.created_by)}, input)
+    state = {**vars(schedule), "created_by": str(schedule.created_by)}
+    return _resource(schedule.timetable, state, input)
 
 
 async def of_rows(access: Access, rows: list[dict[str, Any]]) -> list[ScheduleResource]:
-    found = await access.read(lambda sql: visible_inputs(access, sql, [row["stream"] for row in rows]))
-    return [_resource(timetable_of(row), row, found.get(row["stream"])) for row in rows]
+    timetables = {row["stream"]: timetable_of(row) for row in rows}
+    # The view keeps no count, so that a fold never has to read. Few schedules need one.
+    limited = [stream for stream, timetable in timetables.items() if timetable.terms.max_runs]
+    found, loaded = await access.read(
+        lambda sql: (visible_inputs(access, sql, list(timetables)), log.load(sql, limited) if limited else {})
+    )
+    fired = {stream: each.runs_fired for stream, each in loaded.items() if isinstance(each, Schedule)}
+    return [
+        _resource(timetables[stream], {**row, "runs_fired": fired.get(stream)}, found.get(stream))
+        for stream, row in zip(timetables, rows, strict=True)
+    ]
 
 
 def timetable_of(row: dict[str, Any]) -> Timetable:
@@ -122,4 +133,5 @@ def _resource(timetable: Timetable, state: dict[str, Any], input: dict[str, Any]
         pause_fix=fix,
         next_due_at=due_at,
         next_start_at=start_at,
+        runs_used=state["runs_fired"] if timetable.terms.max_runs else None,
     )

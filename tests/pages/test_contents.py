@@ -111,3 +111,14 @@ def test_the_run_list_keeps_its_filter_from_page_to_page(acme, manager):
     first = manager.open(f"{HOME}/runs", agent="reporter")
     second = manager.open(first.one(rel="next").attributes["href"])
     assert [len(page.one("tbody").all("tr")) for page in (first, second)] == [25, 1]
+
+
+def test_a_schedule_with_a_limit_shows_how_many_runs_it_has_used(team):
+    limited = team.schedule(HOURLY, name="Trial", max_runs=3, timeout_seconds=86400)
+    endless = team.schedule(HOURLY)
+    team.world.go_to("2027-03-01T01:00Z")
+    team.world.go_to("2027-03-01T02:00Z")  # A skip, which does not count.
+    page = Visitor(team.world, team.viewer.key).open(AGENT)
+    assert "1 of 3 runs used" in page.one(id=f"schedule-{limited}").text
+    assert "runs used" not in page.one(id=f"schedule-{endless}").text
+    assert [team.show(each)["runs_used"] for each in (limited, endless)] == [1, None]
