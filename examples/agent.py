@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import sys
 from dataclasses import dataclass, field
 
+import httpx
 from supervaizer import Account, Agent, Server
 from supervaizer.contracts import build_v2_agent_registration
 
@@ -82,6 +84,8 @@ def reply(job, request):
 
 
 if __name__ == "__main__":
+    if "SUPERVAIZE_API_KEY" not in os.environ:
+        sys.exit("Load the variables that `timekept agent env` gives. See docs/agents.md.")
     handlers = {"job.start": start, "job.sync": sync, "job.stop": stop}
     registration = build_v2_agent_registration(
         agent_slug=SLUG,
@@ -101,4 +105,9 @@ if __name__ == "__main__":
     )
     for action, handler in handlers.items():
         server.register_v2_action(action, handler, agent_slug=SLUG)
-    server.launch()
+    try:
+        server.launch()
+    except httpx.HTTPStatusError as refusal:
+        sys.exit(f"The registration was refused: {refusal.response.text}")
+    except httpx.TransportError:
+        sys.exit(f"No answer from {os.environ['SUPERVAIZE_API_URL']}. Is `timekept serve` running?")

@@ -1,15 +1,20 @@
 """`timekept agent`."""
 
+import json
+import os
 import shlex
-from typing import Annotated, Any
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any, TextIO
 from urllib.parse import urlsplit
 
 import typer
 
 from timekept.adapters.cli import runs, schedules
-from timekept.adapters.cli.client import Client, segment
+from timekept.adapters.cli.client import Client, Failure, segment
 from timekept.adapters.cli.options import PAGE, Agent, Cursor, Json, Limit, commands, connected, read_as
-from timekept.adapters.cli.output import Columns, done, fields, listing, note, print_json, say, table_of
+from timekept.adapters.cli.output import Columns, done, fields, listing, note, print_json, safe, say, table_of
 
 app = commands("agent", "Connect agents, and see what they can do.")
 
@@ -31,34 +36,22 @@ def env(
         str | None, read_as(_agent_url, "URL", "Where the service reaches the agent, if not on this machine.")
     ] = None,
     export: Annotated[bool, typer.Option(help="Lines for a shell, or plain ones for an env file.")] = True,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A new file, which only you can read.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Issue an agent key, and print the variables that a Supervaizer agent needs.
 
-    Use it as eval "$(timekept agent env)", or save it for the agent's later starts.
+    An agent needs the same ones at each start, so keep them: timekept agent env --out agent.env
     """
-    service = client.me["public_url"]
-    issued = client.post("W/keys", {"role": "agent"})
-    address = _address(agent_url, service)
-    variables = {
-        "SUPERVAIZE_API_URL": service,
-        "SUPERVAIZE_WORKSPACE_ID": client.workspace,
-        "SUPERVAIZE_API_KEY": issued["key"],
-        "SUPERVAIZER_WORKSPACE_AUTH_REQUIRED": "true",
-        "SUPERVAIZER_WORKSPACE_AUTH_ISSUER": service,
-        "SUPERVAIZER_WORKSPACE_AUTH_JWKS_URL": f"{service}/.well-known/jwks.json",
-        **address,
-    }
-    note(f"Issued {issued['id']}. Keep it: an agent belongs to the key that registers it.")
-    if not address:
-        note("Also set SUPERVAIZER_PUBLIC_URL to the URL at which the service reaches the agent.")
-    if _is_local(service) and agent_url and not _is_local(agent_url):
-        note(f"Warning: no other machine reaches {service}. Start the service with --public-url.")
-    if as_json:
-        print_json(variables)
-        return
-    for name, value in variables.items():
-        say(f"export {name}={shlex.quote(value)}" if export else f"{name}={value}")
+    with _secret_file(out) if out else nullcontext() as file:
+        variables = _issue_variables(client, agent_url)
+        lines = (
+            safe(f"export {name}={shlex.quote(value)}" if export else f"{name}={value}")
+            for name, value in variables.items()
+        )
+        typer.echo(json.dumps(variables, indent=2) if as_json else "\n".join(lines), file)
 
 
 @app.command("list")
@@ -107,6 +100,41 @@ def policy(
     """Save the policy version that an agent's next suite runs use."""
     page = client.call("PUT", f"W/agents/{segment(agent)}/policy", {"version": version})
     done(page, as_json, f"The policy of {agent} is now version {version}.")
+
+
+@contextmanager
+def _secret_file(path: Path) -> Iterator[TextIO]:
+    """Never over an earlier file: the agent could not register with another key than the one in it."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise Failure(f"{path} exists, so no key was issued. Go on using it, or name a new file.") from None
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            yield file
+    except BaseException:
+        path.unlink()
+        raise
+
+
+def _issue_variables(client: Client, agent_url: str | None) -> dict[str, str]:
+    service = client.me["public_url"]
+    issued = client.post("W/keys", {"role": "agent"})
+    address = _address(agent_url, service)
+    note(f"Issued {issued['id']}. Keep it: an agent belongs to the key that registers it.")
+    if not address:
+        note("Also set SUPERVAIZER_PUBLIC_URL to the URL at which the service reaches the agent.")
+    if _is_local(service) and agent_url and not _is_local(agent_url):
+        note(f"Warning: no other machine reaches {service}. Start the service with --public-url.")
+    return {
+        "SUPERVAIZE_API_URL": service,
+        "SUPERVAIZE_WORKSPACE_ID": client.workspace,
+        "SUPERVAIZE_API_KEY": issued["key"],
+        "SUPERVAIZER_WORKSPACE_AUTH_REQUIRED": "true",
+        "SUPERVAIZER_WORKSPACE_AUTH_ISSUER": service,
+        "SUPERVAIZER_WORKSPACE_AUTH_JWKS_URL": f"{service}/.well-known/jwks.json",
+        **address,
+    }
 
 
 def _address(agent_url: str | None, service: str) -> dict[str, str]:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from timekept.adapters.cli import files
+from timekept.adapters.cli import files, lookup
 from timekept.adapters.cli.client import LARGEST_PAGE, Client, Failure, Refused, connect
-from timekept.adapters.cli.lookup import LIVE
 from timekept.adapters.cli.options import Data, Json, Workspace, connected
 from timekept.adapters.cli.output import counted, note, print_json, say, utc
 
@@ -65,7 +64,7 @@ def export(
     from timekept.adapters.cli.schedule_file import dump
 
     # One list of all: between a list of the active and one of the paused, a schedule could change sides.
-    live = [each for each in client.items("W/schedules") if each["status"] in LIVE]
+    live = lookup.live(client.items("W/schedules"))
     if any(each["input"] is None for each in live):
         raise Failure("This key cannot read every job input, so the file would erase them. Use a manager's.")
     for name, count in Counter(each["name"] for each in live).items():

@@ -135,6 +135,8 @@ class Client:
             problem = json.loads(reply.read(_CHUNK))
             if problem["code"] == "unavailable":  # Its own advice is for callers who send an Idempotency-Key.
                 problem["detail"] = f"The service's store cannot serve this now. {_IN_DOUBT}"
+            if reply.status == 401:
+                problem["detail"] += f" Check that TIMEKEPT_KEY holds a key of {self.url}."
             return Refused(reply.status, problem["code"], problem["detail"], problem.get("errors") or [])
         except (ValueError, LookupError, TypeError):
             kind = Unreachable if reply.status >= 500 else Failure

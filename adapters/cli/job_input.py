@@ -24,7 +24,9 @@ def from_option(text: str) -> dict[str, Any]:
     try:
         value = json.loads(source, parse_float=_exact, parse_constant=_exact, object_pairs_hook=_unrepeated)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON: {error.msg}, at line {error.lineno}, column {error.colno}") from None
+        if source is text and re.fullmatch(r"[^{]+\.json", text):
+            raise ValueError(f"not JSON; to read that file, write @{text}") from None
+        raise ValueError(f"not JSON: {_cause(error)}, at line {error.lineno}, column {error.colno}") from None
     except UnicodeDecodeError:
         raise ValueError("the file is not UTF-8; save it as UTF-8") from None
     except RecursionError:
@@ -50,6 +52,22 @@ def from_unquoted(text: str) -> object:
             f'{text} may be text or a number; write "{text}" in quotes, or the number in its shortest form'
         )
     return text
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not error.doc.strip():
+        return "it is empty; for no input, write {}"
+    if rest.startswith("```"):
+        return "take away the ``` lines of Markdown"
+    if rest.startswith(("//", "/*", "#")):
+        return "take away the comment"
+    if rest.startswith(tuple("'“”„‘’")):
+        return 'use plain double quotes (")'
+    # Python 3.13 points at the comma, and earlier versions at the bracket.
+    if re.match(r",\s*[]}]", before[-1:] + rest) or re.match(r",\s*[]}]", rest):
+        return "take away the last comma"
+    return error.msg
 
 
 def _exact(text: str) -> float:

@@ -1,11 +1,11 @@
 """Finding a schedule by its id or its name."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from timekept.adapters.cli.client import Client, Failure, Refused
 
-LIVE = ("active", "paused")
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -18,19 +18,26 @@ def schedule(client: Client, id_or_name: str) -> dict[str, Any]:
         except Refused as refusal:
             if refusal.status != 404:
                 raise
-    return by_id or _named(client, id_or_name)
+    return by_id or _meant_by(client, id_or_name)
 
 
 def schedule_id(client: Client, id_or_name: str) -> str:
     return str(schedule(client, id_or_name)["id"])
 
 
-def _named(client: Client, name: str) -> dict[str, Any]:
-    namesakes = [each for each in client.items("W/schedules", name=name) if each["name"] == name]
+def named(client: Client, name: str) -> list[dict[str, Any]]:
+    return [each for each in client.items("W/schedules", name=name) if each["name"] == name]
+
+
+def live(schedules: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [each for each in schedules if each["status"] in ("active", "paused")]
+
+
+def _meant_by(client: Client, name: str) -> dict[str, Any]:
+    namesakes = named(client, name)
     if not namesakes:
         raise Failure(f"Workspace {client.workspace} has no schedule with the id or name {name!r}.")
-    live = [each for each in namesakes if each["status"] in LIVE]
-    if len(live) > 1:
-        ids = ", ".join(each["id"] for each in live[:5])
-        raise Failure(f"{len(live)} schedules are named {name!r}. Give an id: {ids}")
-    return dict((live or namesakes)[0])
+    if len(current := live(namesakes)) > 1:
+        ids = ", ".join(each["id"] for each in current[:5])
+        raise Failure(f"{len(current)} schedules are named {name!r}. Give an id: {ids}")
+    return (current or namesakes)[0]

@@ -59,6 +59,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: int) -> str:
+    """As it can be typed again: `1h30m`."""
+    parts = []
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, seconds = divmod(seconds, size)
+        parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts) or "0s"
+
+
 def fields(values: Mapping[str, object]) -> None:
     """A label and its value on each line. Those with no value are left out."""
     shown = {label: value for label, value in values.items() if value is not None}

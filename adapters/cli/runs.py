@@ -113,7 +113,10 @@ def follow(client: Client, run: dict[str, Any], wait: bool, as_json: bool) -> No
     """Show a run that was just started, at once or at its end."""
     if wait and not as_json:
         note(f"Waiting for run {run['id']}. Ctrl-C leaves it running.")
+    told = None
     while wait and run["status"] in ("declared", "running"):
+        if run["message"] and run["message"] != told:  # A start is retried for minutes.
+            note(f"Still waiting: {(told := run['message'])}")
         time.sleep(_POLL_SECONDS)
         run = client.get(f"W/runs/{run['id']}")
     resource(run, as_json, _describe)
@@ -140,12 +143,14 @@ def _status(run: dict[str, Any]) -> str:
 
 def _describe(run: dict[str, Any]) -> dict[str, object]:
     progress = run["progress"]
+    unexplained = run["status"] == "failed" and not run.get("agent_message")
     return {
         "Id": run["id"],
         "Agent": run["agent"],
         "Status": _status(run),
         "Why": run["message"] if run["status"] != "completed" else None,
         "Agent said": run.get("agent_message"),
+        "See": f"The agent's own log, for job {run['job_id'] or run['id']}" if unexplained else None,
         "Attempts": run.get("attempts") or None,
         "Started by": f"{run['started_by']} {run['started_by_id']}",
         "Schedule": run["schedule_id"] if run["started_by"] != "schedule" else None,

@@ -81,6 +81,7 @@ def whole(body: Body) -> Body:
     calendar = body.get("calendar")
     if calendar is None or (calendar["kind"] == "cron" and "expression" not in calendar):
         raise typer.BadParameter(f"Say when it runs, with {CALENDARS}.")
+    _check_failure_policy(body)
     return body
 
 
@@ -91,9 +92,17 @@ def laid_over(change: Body, old: Mapping[str, Any]) -> Body:
         for name in ("calendar", "exclude")
         if change.get(name) and old[name] and old[name].get("kind") == change[name].get("kind")
     }
+    with_policy = {"on_failure": old["on_failure"]} | change | parts
     if "calendar" in change:
-        whole(change | parts)
+        whole(with_policy)
+    else:
+        _check_failure_policy(with_policy)
     return change | parts
+
+
+def _check_failure_policy(body: Body) -> None:
+    if "max_failures" in body and body.get("on_failure") != "pause":
+        raise typer.BadParameter("--max-failures has no effect without --on-failure pause.")
 
 
 def _weekly(day: str, hour: str) -> Body:

@@ -25,6 +25,7 @@ from timekept.adapters.cli.output import (
     Columns,
     counted,
     done,
+    duration,
     fields,
     listing,
     note,
@@ -76,7 +77,11 @@ def create(terms: Body, job: Body, client: Client, agent: Agent, as_json: Json =
 
     For example: timekept schedule create reporter --daily 6
     """
-    resource(client.post("W/schedules", whole({"agent": agent, **terms, **job})), as_json, _describe)
+    created = client.post("W/schedules", whole({"agent": agent, **terms, **job}))
+    resource(created, as_json, _describe)
+    if created["name"] and len(lookup.live(lookup.named(client, created["name"]))) > 1:
+        note("Warning: another schedule has this name, so both will run and commands need their ids.")
+        note(f"If you meant to change that one, first undo this: timekept schedule cancel {created['id']}")
 
 
 @app.command()
@@ -247,6 +252,8 @@ def _switch(
     elif schedule is None and (all or agent is not None):
         affected = client.post(f"W/schedules/{verb}", agent=agent)
         done(affected, as_json, f"{verb.title()}d {counted(affected['count'], 'schedule')}.")
+        if verb == "resume" and not affected["count"]:
+            note("None was paused for maintenance. Resume others one at a time.")
     else:
         raise typer.BadParameter("Give either a schedule or --all.")
 
@@ -264,7 +271,7 @@ def _with_weekday(time: str) -> str:
 
 
 def _describe(schedule: dict[str, Any]) -> dict[str, object]:
-    pauses = schedule["on_failure"] == "pause"
+    pauses, used = schedule["on_failure"] == "pause", schedule["runs_used"]
     return {
         "Id": schedule["id"],
         "Name": schedule["name"],
@@ -276,10 +283,10 @@ def _describe(schedule: dict[str, Any]) -> dict[str, object]:
         "Next start": schedule["next_start_at"] and _with_weekday(schedule["next_start_at"]),
         "Starts": utc(schedule["starts_at"]),
         "Ends": utc(schedule["ends_at"]),
-        "Max runs": schedule["max_runs"],
+        "Runs used": None if used is None else f"{used:,} of {schedule['max_runs']:,}",
         "Excluded": ", ".join(schedule["exclude"]["dates"]) or None if schedule["exclude"] else None,
-        "Spread": schedule["spread_seconds"] and f"up to {schedule['spread_seconds']} s",
-        "Timeout": schedule["timeout_seconds"] and f"{schedule['timeout_seconds']} s",
+        "Spread": schedule["spread_seconds"] and f"up to {duration(schedule['spread_seconds'])}",
+        "Timeout": schedule["timeout_seconds"] and duration(schedule["timeout_seconds"]),
         "Pauses after": f"{counted(schedule['max_failures'], 'failure')} in a row" if pauses else None,
         "Suite": runs.suite_of(schedule),
         "Mission": schedule["mission_id"],

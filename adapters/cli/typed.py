@@ -101,6 +101,8 @@ def range_end(text: str) -> str:
 def country(text: str) -> str:
     """`DE` or `de-by`. Some subdivisions are named, not coded, and keep their case."""
     code, dash, subdivision = words(text).partition("-")
+    if not re.fullmatch(r"[A-Za-z]{2}(-[\w ]{1,30})?", words(text), re.ASCII):
+        raise ValueError(f"{text!r} is not a country code such as DE, or one with a region such as DE-BY")
     return code.upper() + dash + (subdivision.upper() if len(subdivision) <= 3 else subdivision)
 
 

@@ -54,7 +54,7 @@ def body_of(form: Form, agent: str, replacing: ScheduleResource | None = None) -
     """None if a field is wrong, and then the form holds the errors."""
     exclude = {
         "dates": form.read("exclude.dates", _dates),
-        "holidays": form.read("exclude.holidays", _region),
+        "holidays": form.read("exclude.holidays", typed.country),
     }
     if replacing and replacing.input is None and not form["input"].strip():
         form.reject("input", "the old input cannot be read; give a new one, or {} for none")
@@ -125,9 +125,3 @@ def _instant(form: Form, name: str, before: datetime | None) -> datetime | None:
 
 def _dates(text: str) -> list[str]:
     return [typed.day(word) for word in re.findall(r"[^\s,;]+", text)]
-
-
-def _region(text: str) -> str:
-    if not re.fullmatch(r"[A-Z]{2}(-[\w ]{1,30})?", region := typed.country(text), re.ASCII):
-        raise ValueError("must be a country code such as DE, or one with a region such as DE-BY")
-    return region

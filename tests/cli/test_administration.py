@@ -91,3 +91,15 @@ def test_a_rebuild_ends_when_the_views_have_been_swapped(cli):
     assert cli("projections rebuild runs").startswith("Rebuilt runs from")
     assert "runs" in cli("projections status")
     assert "there is no view 'rums'" in cli.error("projections rebuild rums")
+
+
+def test_agent_env_saves_its_key_privately_and_never_over_an_earlier_one(cli, tmp_path):
+    saved = tmp_path / "agent.env"
+    cli.but(KEY="tk_wrong").error("agent env --out agent.env")
+    assert not saved.exists()
+    assert cli("agent env --out agent.env") == ""
+    content, keys = saved.read_text(), cli.json("key list")
+    assert "export SUPERVAIZE_API_KEY=tk_" in content
+    assert saved.stat().st_mode & 0o777 == 0o600
+    assert "agent.env exists" in cli.error("agent env --out agent.env")
+    assert (saved.read_text(), cli.json("key list")) == (content, keys)

@@ -102,7 +102,9 @@ def test_a_malformed_url_is_refused(url):
 
 
 def test_a_wrong_key_is_not_echoed(cli):
-    assert cli.but(KEY="tk_wrong").error("run list") == "Error: The key is not known, or has been revoked.\n"
+    refusal = cli.but(KEY="tk_wrong").error("run list")
+    assert "The key is not known, or has been revoked. Check that TIMEKEPT_KEY" in refusal
+    assert "tk_wrong" not in refusal
     assert "secret" not in cli.but(KEY="sec\nsecret").error("run list")
 
 

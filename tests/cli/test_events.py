@@ -54,7 +54,8 @@ def test_tail_asks_again_for_an_event_that_came_in_part_and_ends_when_refused():
         result = Terminal(URL=service.url, KEY="k", WORKSPACE="w").run("events tail --json")
     assert [path.partition("?")[2] for path in asked] == ["after=now", "after=a", "after=a"]
     assert events(result.stdout) == [{"type": "timekept.x"}]
-    assert (result.exit_code, result.stderr.splitlines()[-1]) == (1, "Error: Revoked.")
+    assert result.exit_code == 1
+    assert result.stderr.splitlines()[-1].startswith("Error: Revoked.")
 
 
 def test_tail_does_not_wait_for_a_service_that_was_never_there():

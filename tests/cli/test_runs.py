@@ -1,6 +1,8 @@
 import json
 
+from tests.cli.terminal import Terminal
 from tests.support.processes import wait_until
+from tests.support.prompt_agent import Listener
 
 
 def start(cli, input, options=""):
@@ -16,8 +18,18 @@ def test_waiting_for_a_run_shows_its_end(cli, agent):
 def test_waiting_exits_with_1_for_a_failed_run(cli):
     result = cli.run("""run start reporter --wait --input '{"status": "failed"}'""")
     assert result.exit_code == 1
-    assert "failed" in result.stdout
+    assert "failed" in result.stdout and "The agent's own log" in result.stdout
     assert len(cli.json("run list --status failed")["items"]) == 1
+
+
+def test_waiting_says_once_why_a_start_is_being_retried(cli):
+    ended = start(cli, {}, "--wait")
+    retried = {**ended, "status": "declared", "message": "The agent could not be reached."}
+    replies = [retried, retried, ended]
+    with Listener(lambda _: (200, {}, json.dumps(replies.pop(0)).encode())) as service:
+        result = Terminal(URL=service.url, KEY="k", WORKSPACE="w").run("run start reporter --wait")
+    assert result.exit_code == 0
+    assert result.stderr.count("Still waiting: The agent could not be reached.") == 1
 
 
 def test_a_running_run_is_cancelled(cli):

@@ -174,3 +174,38 @@ def test_tables_fit_80_columns_with_whole_ids(cli):
         shown = cli(command)
         assert whole in shown.split()
         assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_show_counts_the_runs_used_and_gives_durations_as_they_are_typed(cli, full_schedule):
+    shown = " ".join(cli("schedule show full").split())
+    assert "Runs used 0 of 20" in shown
+    assert "Spread up to 10m Timeout 1h30m" in shown
+
+
+def test_a_second_schedule_of_one_name_gets_a_warning(cli):
+    create = "schedule create reporter --daily 6 --name twin"
+    assert cli.run(create).stderr == ""
+    second = cli.run(create)
+    assert f"schedule cancel {second.stdout.split()[1]}" in second.stderr
+
+
+def test_a_number_of_failures_is_refused_where_it_would_pause_nothing(cli):
+    assert "--on-failure pause" in cli.error("schedule create reporter --daily 6 --max-failures 3")
+    cli("schedule create reporter --daily 6 --name lax")
+    assert "--on-failure pause" in cli.error("schedule replace lax --max-failures 3")
+    cli("schedule replace lax --on-failure pause")
+    assert cli.json("schedule replace lax --daily 7 --max-failures 3")["max_failures"] == 3
+
+
+def test_a_near_miss_is_told_what_to_type(cli):
+    create = "schedule create reporter --daily 6"
+    assert "country code" in cli.error(create, "--exclude-holidays", "Germany")
+    for text, advice in {
+        "input.json": "write @input.json",
+        "": "it is empty",
+        '```json\n{"a": 1}\n```': "Markdown",
+        '{\n// why\n"a": 1}': "comment, at line 2",
+        "{'a': 1}": "double quotes",
+        '{"a": [1,\n]}': "last comma",
+    }.items():
+        assert advice in cli.error(create, "--input", text)
