@@ -6,6 +6,10 @@ import os
 import signal
 import socket
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import structlog
 import uvloop
@@ -17,7 +21,19 @@ from timekept.adapters.agents.channel import Channel
 from timekept.adapters.agents.transport import OUR_FAULT, HttpTransport
 
 _READY = (-1, None)
+_MOST_LOOKUPS, _LOOKUP_STACK_BYTES = 128, 512 << 10
 log = structlog.get_logger()
+
+
+class CallerLoop(uvloop.Loop):
+    """libuv looks up two names at a time, so two that hang would hold up the calls to every other agent."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_default_executor(ThreadPoolExecutor(_MOST_LOOKUPS))
+
+    async def getaddrinfo(self, *arguments: Any, **options: Any) -> Any:
+        return await self.run_in_executor(None, partial(socket.getaddrinfo, *arguments, **options))
 
 
 async def _serve() -> None:
@@ -48,9 +64,8 @@ async def _serve() -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A supervisor may signal every process of the service.
-    # libuv looks up names on half of its threads, two by default, so two dead names would hold up all others.
-    os.environ.setdefault("UV_THREADPOOL_SIZE", "256")
+    threading.stack_size(_LOOKUP_STACK_BYTES)
     logs.configure("error")
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    uvloop.run(_serve())
+    uvloop.run(_serve(), loop_factory=CallerLoop)

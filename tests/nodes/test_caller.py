@@ -3,10 +3,13 @@
 import asyncio
 import os
 import signal
+import socket
 import sys
+import threading
 from pathlib import Path
 
 import pytest
+import uvloop
 from yarl import URL
 
 from tests.support.deployment import PATIENCE, Workspace
@@ -14,7 +17,8 @@ from tests.support.node import Node
 from tests.support.processes import LOOPBACK, wait_until
 from timekept.adapters.agents.addresses import AddressRules
 from timekept.adapters.agents.caller import Caller
-from timekept.adapters.agents.transport import NEVER_SENT, OUR_FAULT, Reply
+from timekept.adapters.agents.caller_process import CallerLoop
+from timekept.adapters.agents.transport import NEVER_SENT, OUR_FAULT, HttpTransport, Reply
 
 
 def status_of(process):
@@ -109,6 +113,33 @@ def test_a_call_that_is_given_up_closes_its_connection():
         return await asyncio.wait_for(closed.wait(), PATIENCE)
 
     assert against(never_answer, give_up)
+
+
+def test_names_whose_lookup_hangs_hold_up_no_other(monkeypatch):
+    answered, look_up = threading.Event(), socket.getaddrinfo
+
+    def slowly(host, *arguments, **options):
+        if host.startswith("dead"):
+            answered.wait(PATIENCE)
+            raise socket.gaierror(socket.EAI_AGAIN, "no answer")
+        return look_up(LOOPBACK, *arguments, **options)
+
+    async def call_all():
+        transport = HttpTransport(AddressRules(allow_private=True))
+        async with await asyncio.start_server(echo, LOOPBACK, 0) as server:
+            port = server.sockets[0].getsockname()[1]
+            *dead, alive = (
+                asyncio.create_task(transport.post(URL(f"http://{name}.invalid:{port}/"), {}, b"1"))
+                for name in [*(f"dead-{number}" for number in range(50)), "alive"]
+            )
+            reply = await alive
+            answered.set()
+            failures = await asyncio.gather(*dead)
+        await transport.close()
+        return reply, set(failures)
+
+    monkeypatch.setattr(socket, "getaddrinfo", slowly)
+    assert uvloop.run(call_all(), loop_factory=CallerLoop) == (Reply(200, b"/1"), {NEVER_SENT})
 
 
 def test_it_keeps_to_the_address_rules():
