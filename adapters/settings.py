@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT
 
 NodeRole = Literal["api", "clock", "relay", "dispatcher"]
-LongSecret = Annotated[SecretStr, Field(min_length=32)]
+_SHORTEST_KEY = 32
 ESCAPE_THE_PASSWORD = "In a password, write @ as %40, / as %2F, ? as %3F and # as %23"
 
 
@@ -54,9 +54,9 @@ class Settings(BaseSettings):
         get_args(NodeRole)
     )
     allow_networks: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)] = ()
-    admin_key: LongSecret | None = None
-    secret_key: LongSecret | None = None
-    previous_secret_key: LongSecret | None = None
+    admin_key: SecretStr | None = None
+    secret_key: SecretStr | None = None
+    previous_secret_key: SecretStr | None = None
     starts_per_agent: Annotated[int, Field(ge=1)] = 100
     drain_seconds: Annotated[float, Field(ge=0)] = 20
     nats_credentials: FilePath | None = None
@@ -67,6 +67,13 @@ class Settings(BaseSettings):
     nats_max_age_days: Annotated[int, Field(ge=1)] = 7
     nats_max_bytes: Annotated[int, Field(ge=1 << 20)] = 1 << 30
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("admin_key", "secret_key", "previous_secret_key")
+    @classmethod
+    def _long_enough(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and len(key) < _SHORTEST_KEY:
+            raise PydanticCustomError("too_short", f"Must have {_SHORTEST_KEY} characters or more")
+        return key
 
     @field_validator("database")
     @classmethod

@@ -64,6 +64,13 @@ def test_a_url_that_would_be_misread_is_refused_without_showing_its_password(nam
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("name", ["admin_key", "secret_key", "previous_secret_key"])
+def test_a_short_key_is_refused(name):
+    assert getattr(Settings(**{name: "k" * 32}), name)
+    with pytest.raises(ValidationError, match="32 characters or more"):
+        Settings(**{name: "k" * 31})
+
+
 def test_urls_with_escapes_several_hosts_or_a_socket_are_taken():
     for database in (
         "postgresql://a:b%40c@one:5432,two/db",
