@@ -1,14 +1,20 @@
 """The decision about each occurrence. A missed span is one row."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 from timekept.domain import schedule as events
-from timekept.projections.paging import Page, matching
+from timekept.projections.paging import Page, if_first_has, matching
 from timekept.projections.tables import Rows, Sql, Table, seconds
 from timekept.projections.view import View
 
 CURSOR = r"^[0-9]{1,12}\.[0-9]{6}_[0-9]{1,18}$"
+_OUTCOME_OF_REASON = {
+    **dict.fromkeys(("due", "previous_run_unconfirmed"), "fired"),
+    **dict.fromkeys(get_args(events.SkipReason), "skipped"),
+    **dict.fromkeys(get_args(events.PauseReason), "paused"),
+    "clock_away": "missed",
+}
 
 VIEW = View(
     Table(
@@ -30,6 +36,8 @@ VIEW = View(
             "(schedule_id, due_at, position)",
             "(workspace, outcome, due_at, position) WHERE outcome <> 'fired'",
             "(schedule_id, outcome, due_at, position) WHERE outcome <> 'fired'",
+            "(workspace, reason, due_at, position) WHERE reason <> 'due'",
+            "(schedule_id, reason, due_at, position) WHERE reason <> 'due'",
         ),
     )
 )
@@ -79,26 +87,32 @@ def page(
     cursor: str | None = None,
 ) -> Page:
     """Latest due time first. Both bounds are inclusive, and a missed span counts if any of it is inside."""
-    # A partial index serves only a query that repeats its condition.
-    not_fired = " AND outcome <> 'fired'"
-    filters = {
-        "workspace = ?": workspace,
-        "schedule_id = ?": schedule,
-        "outcome = ?" + ("" if outcome == "fired" else not_fired): outcome,
-        "reason = ?" + ("" if reason in ("due", "previous_run_unconfirmed") else not_fired): reason,
-        "due_at <= ?": seconds(until),
-    }
-    rows = _select(sql, {**filters, "due_at >= ?": seconds(since)}, limit + 1, cursor)
-    if since and len(rows) <= limit:
-        spans = {
-            f"outcome = 'missed'{not_fired} AND due_at < ?": seconds(since),
-            "until >= ?": seconds(since),
-        }
-        rows += _select(sql, filters | spans, limit + 1 - len(rows), cursor)
-    if len(rows) <= limit:
-        return Page(rows, None)
-    last = rows[limit - 1]
-    return Page(rows[:limit], f"{last['due_at'].timestamp():.6f}_{last['position']}")
+    if reason:
+        implied = _OUTCOME_OF_REASON.get(reason)
+        if implied is None or outcome not in (None, implied):
+            return Page([], None)
+        outcome = implied
+    scope: dict[str, Any] = {"schedule_id = ?": schedule} if schedule else {"workspace = ?": workspace}
+    scope["due_at <= ?"] = seconds(until)
+    kind = _being("reason", reason, "due") if reason else _being("outcome", outcome, "fired")
+    rows = _select(sql, {**scope, **kind, "due_at >= ?": seconds(since)}, limit + 1, cursor)
+    if since and len(rows) <= limit and outcome in (None, "missed"):
+        across = {"due_at < ?": seconds(since), "until >= ?": seconds(since)}
+        rows += _select(
+            sql, scope | across | _being("outcome", "missed", "fired"), limit + 1 - len(rows), cursor
+        )
+    return if_first_has(
+        Page(rows[:limit], _cursor(rows[limit - 1]) if len(rows) > limit else None), workspace=workspace
+    )
+
+
+def _being(column: str, value: str | None, usual: str) -> dict[str, Any]:
+    """A partial index serves only a query that repeats its condition."""
+    return {f"{column} = ?" + ("" if value == usual else f" AND {column} <> '{usual}'"): value}
+
+
+def _cursor(row: dict[str, Any]) -> str:
+    return f"{row['due_at'].timestamp():.6f}_{row['position']}"
 
 
 def _select(sql: Sql, filters: dict[str, Any], limit: int, cursor: str | None) -> list[dict[str, Any]]:

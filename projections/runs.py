@@ -1,7 +1,9 @@
 """Every run, for run lists. Columns are named as the aggregate's fields are."""
 
+from typing import get_args
+
 from timekept.domain import run as events
-from timekept.projections.paging import Page, newest_first
+from timekept.projections.paging import Page, if_first_has, merged, newest_first
 from timekept.projections.tables import Rows, Sql, Table, seconds
 from timekept.projections.view import View
 
@@ -44,9 +46,9 @@ VIEW = View(
         indexes=(
             "(workspace, position)",
             "(workspace, agent, position)",
-            "(schedule_id, position)",
-            "(workspace, status, position)",
-            "(workspace, started_by, position) WHERE started_by <> 'schedule'",
+            "(workspace, status, started_by, position)",
+            "(workspace, agent, status, started_by, position)",
+            "(schedule_id, status, position) WHERE schedule_id IS NOT NULL",
             "(workspace, agent, position) WHERE has_report = 1",
             "(workspace) WHERE overdue = 1",
             "(position) WHERE status IN ('failed', 'failed_to_start', 'timed_out')",
@@ -147,13 +149,18 @@ def page(
     limit: int,
     cursor: str | None = None,
 ) -> Page:
-    # A partial index serves only a query that repeats its condition.
-    by_hand = "" if started_by == "schedule" else " AND started_by <> 'schedule'"
-    filters = {
-        "workspace = ?": workspace,
-        "agent = ?": agent,
-        "schedule_id = ?": schedule,
-        "status = ?": status,
-        f"started_by = ?{by_hand}": started_by,
-    }
-    return newest_first(sql, VIEW.table, filters, limit, cursor)
+    """Each mix of filters reads whole ranges of an index, so a rare match is found as fast as a common one."""
+    statuses = [status] if status else get_args(events.RunStatus)
+    if schedule:
+        by_status = [{"schedule_id = ?": schedule, "status = ?": each} for each in statuses]
+        found = merged(sql, VIEW.table, by_status, limit, cursor)
+        return if_first_has(found, workspace=workspace, agent=agent, started_by=started_by)
+    scope = {"workspace = ?": workspace, "agent = ?": agent}
+    if not (status or started_by):
+        return newest_first(sql, VIEW.table, scope, limit, cursor)
+    ranges = [
+        {**scope, "status = ?": each, "started_by = ?": starter}
+        for each in statuses
+        for starter in ([started_by] if started_by else get_args(events.StartedBy))
+    ]
+    return merged(sql, VIEW.table, ranges, limit, cursor)
