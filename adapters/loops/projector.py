@@ -169,6 +169,8 @@ class Projector:
                 sql, name, position
             ):
                 pass
+            if not all(self.database.reserve(sql, table) for table in (name, shadow)):
+                return
             self._drop(sql, name)
             sql.execute(f"ALTER TABLE {shadow} RENAME TO {name}")
             sql.execute("UPDATE views SET name = ? WHERE name = ?", (name, shadow))

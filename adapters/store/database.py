@@ -44,6 +44,10 @@ class Database(ABC):
     @abstractmethod
     def has_table(self, sql: Sql, name: str) -> bool: ...
 
+    def reserve(self, sql: Sql, table: str) -> bool:
+        """Have a table to oneself, to drop or rename it. False while another program keeps it in use."""
+        return True
+
     @abstractmethod
     def announce(self, sql: Sql) -> None:
         """Tell other nodes, once this transaction commits, that the log has grown."""

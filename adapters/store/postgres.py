@@ -179,6 +179,19 @@ class Postgres(Database):
         query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
         return one(sql, query, (name,)) is not None
 
+    def reserve(self, sql: Sql, table: str) -> bool:
+        # Only a short wait, since all other users of the table queue behind it, and a dump may take hours.
+        if self.has_table(sql, table):
+            sql.execute("SAVEPOINT reserve")
+            sql.execute("SET LOCAL lock_timeout = '100ms'")
+            try:
+                sql.execute(f"LOCK TABLE {table}")
+            except psycopg.errors.LockNotAvailable:
+                sql.execute("ROLLBACK TO reserve")
+                return False
+            sql.execute("SET LOCAL lock_timeout = DEFAULT")
+        return True
+
     def announce(self, sql: Sql) -> None:
         sql.execute(f"NOTIFY {_CHANNEL}, '{self._node}'")
 
