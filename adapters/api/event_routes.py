@@ -37,12 +37,14 @@ async def list_events(
 ) -> Response:
     """CloudEvents, oldest first. With `Accept: text/event-stream` the reply goes on as new ones come."""
     after = last_event_id or cursor or after
+    field = "Last-Event-ID" if last_event_id else "cursor" if cursor else "after"
+    sequence = await events.place_of(access, after, field)
     if EVENT_STREAM in request.headers.get("accept", ""):
-        stream = _live(access, await events.place_of(access, after))
+        stream = _live(access, sequence)
         return StreamingResponse(
             stream, 200, {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}, EVENT_STREAM
         )
-    entries, more = await events.page(access, after, limit)
+    entries, more = await events.page(access, sequence, limit)
     items = [orjson.Fragment(public_json(entry)) for entry in entries]
     return Response(
         orjson.dumps({"items": items, "next": _id(entries[-1]) if more else None}),

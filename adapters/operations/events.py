@@ -25,13 +25,13 @@ _CHAINED = (
 BEGINNING = "0"
 
 
-async def page(access: Access, after: str | None, limit: int) -> tuple[list[Entry], bool]:
-    """Oldest first, and whether there are more. `after` is an event's id."""
-    sequence = await place_of(access, after)
+async def page(access: Access, sequence: int, limit: int) -> tuple[list[Entry], bool]:
+    """Oldest first, and whether there are more. `sequence` is the place to go on from."""
+    access.caller.require(*READERS)
     return await access.read(lambda sql: _page_after(sql, access.workspace, sequence, limit))
 
 
-async def place_of(access: Access, event_id: str | None) -> int:
+async def place_of(access: Access, event_id: str | None, field: str) -> int:
     """An event's place in its workspace's chain. `now` stands for the latest, and nothing for the beginning."""
     access.caller.require(*READERS)
     place: str | int = 0
@@ -42,7 +42,7 @@ async def place_of(access: Access, event_id: str | None) -> int:
         try:
             place = (await get(access, event_id)).position
         except NotFound:
-            raise Invalid("after", "is not the id of an event of this workspace") from None
+            raise Invalid(field, "is not the id of an event of this workspace") from None
     await access.service.sealer.catch_up()  # Only now, so that the event just found is in the chain.
     return await access.read(lambda sql: one(sql, query, (place,))) or 0
 

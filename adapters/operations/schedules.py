@@ -79,8 +79,11 @@ async def preview(
 
 async def preview_calendar(access: Access, query: CalendarQuery) -> CalendarPreview:
     def work() -> CalendarPreview:
-        after = query.after or access.service.clock()
-        timetable = Timetable.new(Terms(agent="any", calendar=query.calendar, exclude=query.exclude), after)
+        now = access.service.clock()
+        after = query.after or now
+        # `after` anchors an interval. A once that it has passed is not thereby in the past.
+        made_at = min(now, after) if query.calendar.kind == "once" else after
+        timetable = Timetable.new(Terms(agent="any", calendar=query.calendar, exclude=query.exclude), made_at)
         return CalendarPreview(
             times=timetable.starts_after(after, query.count), description=timetable.describe()
         )

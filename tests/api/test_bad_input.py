@@ -106,6 +106,7 @@ def test_a_bad_query_names_its_parameter(team):
         ("runs?schedule_id=x", "schedule_id"),
         ("occurrences?from=yesterday", "from"),
         ("occurrences?cursor=x", "cursor"),
+        ("events?cursor=1", "cursor"),
         ("events?after=acme/run/none/1", "after"),
         ("events?after=default/workspace/default/1", "after"),
     ]:

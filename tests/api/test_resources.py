@@ -153,3 +153,9 @@ def test_the_plus_of_an_offset_needs_no_escape_in_a_query(world, team):
         for t in ("03:00:00+02:00", "01:00:00Z")
     ]
     assert why[0] == why[1]
+
+
+def test_a_calendar_preview_after_a_once_has_no_times(team):
+    query = {"calendar": {"kind": "once", "at": "2027-04-01T00:00:00Z"}}
+    for after, times in [("2027-03-31T23:59:59Z", ["2027-04-01T00:00:00Z"]), ("2027-04-01T00:00:00Z", [])]:
+        assert team.viewer.post("/v1/calendars/preview", {**query, "after": after})["times"] == times
