@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from timekept.adapters.cli.schedule_file import ScheduleFile
 
 _DONE = {"create": "created", "replace": "replaced", "cancel": "cancelled", "unchanged": "unchanged"}
+_TOO_MANY = (
+    f"One apply takes {LARGEST_PAGE:,} schedules. Split the file, and apply each part without --prune."
+)
 
 
 def apply(
@@ -39,6 +42,8 @@ def apply(
     if workspace is not None and wanted.workspace not in (None, workspace):
         cause = f"the file is for workspace {wanted.workspace}, but --workspace says {workspace}"
         raise Failure(f"{file}, line {wanted.line('workspace')}: {cause}")
+    if len(wanted.schedules) > LARGEST_PAGE:
+        raise Failure(f"{file} holds {len(wanted.schedules):,} schedules. {_TOO_MANY}")
     client = connect(data, wanted.workspace if workspace is None else workspace)
     try:
         applied = client.post(
@@ -75,9 +80,7 @@ def export(
             )
     content = dump(client.workspace, sorted(live, key=lambda each: each["name"] or each["id"])).encode()
     if len(live) > LARGEST_PAGE:
-        note(
-            f"Warning: one apply takes {LARGEST_PAGE:,} schedules. Split the file, and apply it without --prune."
-        )
+        note(f"Warning: {_TOO_MANY}")
     if out:
         out.write_bytes(content)
         note(f"Wrote {counted(len(live), 'schedule')} to {out}.")

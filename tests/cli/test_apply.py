@@ -118,3 +118,8 @@ def test_an_export_that_could_not_be_applied_is_refused(cli):
     for hour in (6, 7):
         cli(f"schedule create reporter --daily {hour} --name twin")
     assert "2 schedules are named 'twin'" in cli.error("schedule export")
+
+
+def test_a_file_of_too_many_schedules_is_told_how_to_go_on(cli):
+    Path("many.yaml").write_text("schedules:\n" + "".join(f"  - name: s{n}\n" for n in range(1001)))
+    assert "1,001 schedules. One apply takes 1,000" in cli.error("apply many.yaml")
