@@ -10,7 +10,7 @@ from timekept.adapters.pages.visit import Visit
 
 router = gate.router()
 ROUTERS = (router,)
-_AGENTS, _RUNS = 18, 10
+_AGENTS, _CARDS, _RUNS = 18, 10, 10
 
 
 @router.get("/agents")
@@ -25,15 +25,19 @@ async def agent_page(visit: Visiting, agent: str) -> Response:
     access = visit.access
     found = await agents.get(access, agent)
     live = [each for each in found.schedules if each.status in ("active", "paused")]
+    # Where not all fit, the paused ones come before the newest: they wait for a person.
+    chosen = {each.id for each in sorted(live, key=lambda each: each.status != "paused")[:_CARDS]}
+    cards = [each for each in reversed(live) if each.id in chosen]
     return await visit.render(
         "agent.html",
         agent=found,
-        live=live[::-1],
+        live=live,
+        cards=cards,
         ended=[each for each in found.schedules if each.status not in ("active", "paused")],
         runs=found.runs[:_RUNS],
         account=await workspaces.get(access),
-        strips=await trends.recent_outcomes(access, [each.id for each in live]),
-        set_aside=await trends.set_aside(access, live),
+        strips=await trends.recent_outcomes(access, [each.id for each in cards]),
+        set_aside=await trends.set_aside(access, cards),
         titles=await trends.schedule_titles(access, found.runs[:_RUNS]),
         charts=charts.pass_rates(await trends.reported_runs(access, agent)),
     )

@@ -122,3 +122,15 @@ def test_a_schedule_with_a_limit_shows_how_many_runs_it_has_used(team):
     assert "1 of 3 runs used" in page.one(id=f"schedule-{limited}").text
     assert "runs used" not in page.one(id=f"schedule-{endless}").text
     assert [team.show(each)["runs_used"] for each in (limited, endless)] == [1, None]
+
+
+def test_an_agent_with_many_schedules_shows_the_paused_and_the_newest_and_links_to_all(acme, manager):
+    acme.admin.ok("PATCH", "", {"schedule_limit": 12})
+    ids = [acme.schedule() for _ in range(10)]
+    assert "See all of this agent" not in manager.open(AGENT).text
+    ids += [acme.schedule(), acme.schedule()]
+    acme.manager.post(f"schedules/{ids[0]}/pause")
+    page = manager.open(AGENT)
+    shown = [card.attributes["id"].removeprefix("schedule-") for card in page.all("article")]
+    assert shown == [ids[0], *ids[3:]]
+    assert "See all of this agent" in page.text
