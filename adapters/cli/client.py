@@ -40,8 +40,8 @@ class Client:
     """A path that starts with `W/`, or is `W`, is within the workspace."""
 
     def __init__(self, url: str, key: str | None, workspace: str | None = None) -> None:
-        self.url, self._key, self._workspace = _checked(url), key, workspace
-        if key and not (key.isascii() and key.isprintable()):
+        self.url, self._key, self._workspace = _checked(url), key and key.strip(), workspace
+        if self._key and not self._key.isprintable():
             raise Failure("The key holds a character that no key has. Check TIMEKEPT_KEY.")
         # With no redirect handler, and a proxy only as a tunnel for TLS, the key goes nowhere else.
         self._opener = http.OpenerDirector()
@@ -113,7 +113,8 @@ class Client:
             path += f"?{urlencode(given, errors='replace')}"
         request = http.Request(self.url + path, method=method, headers={"Accept": accept})
         if self._key:
-            request.add_header("Authorization", f"Bearer {self._key}")
+            # http.client writes headers as Latin-1, and the service reads a key as UTF-8.
+            request.add_header("Authorization", f"Bearer {self._key}".encode().decode("latin-1"))
         if body is not None:
             request.data = _encoded(body)
             request.add_header("Content-Type", "application/json")

@@ -144,3 +144,9 @@ def test_client_commands_import_none_of_the_services_libraries(node, arguments):
     assert imported & set(slow.split()) == set()
     # Typer itself converts a command's options with pydantic.
     assert "pydantic" not in imported or arguments != ["--help"]
+
+
+def test_an_admin_key_need_not_be_ascii():
+    key = "ключ-" * 8
+    with Node(admin_key=key) as node:
+        assert Terminal(URL=node.url, KEY=key).json("workspace show")["id"] == "default"

@@ -1,9 +1,12 @@
 """examples/agent.py does what docs/agents.md says of it."""
 
+import subprocess
+
 import pytest
 
-from tests.end_to_end.workspace import ExampleAgent, Workspace
+from tests.end_to_end.workspace import EXAMPLE, SDK_PYTHON, ExampleAgent, Workspace
 from tests.support.node import Node
+from tests.support.processes import free_port
 
 
 @pytest.fixture(scope="module")
@@ -43,3 +46,17 @@ def test_it_confirms_a_stop_at_the_timeout(workspace):
     assert [event["data"]["confirmed"] for event in events if event["type"] == "timekept.run.finished"] == [
         True
     ]
+
+
+def test_it_says_why_its_registration_was_refused(workspace, tmp_path):
+    with_another_key = workspace.agent_environment("--agent-url", f"http://127.0.0.1:{free_port()}")
+    ended = subprocess.run(
+        [SDK_PYTHON, "-I", EXAMPLE],
+        env=with_another_key,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert ended.returncode == 1
+    assert "slug_taken" in ended.stderr.splitlines()[-1]

@@ -14,6 +14,7 @@ from tests.support.world import ADMIN_KEY
 
 PATIENCE = 60
 OPEN = ("declared", "running")
+EXAMPLE = Path(__file__).parents[2] / "examples" / "agent.py"
 
 
 class Workspace:
@@ -84,8 +85,7 @@ class ExampleAgent(Server):
         self.environment = workspace.agent_environment("--agent-url", self.url)
 
     def launch(self):
-        example = Path(__file__).parents[2] / "examples" / "agent.py"
-        self.spawn([SDK_PYTHON, "-I", example], env=self.environment)
+        self.spawn([SDK_PYTHON, "-I", EXAMPLE], env=self.environment)
 
     def jobs_begun(self):
         return [line.split()[1] for line in self.output.splitlines() if line.endswith(" began")]
