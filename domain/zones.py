@@ -7,8 +7,6 @@ from zoneinfo import ZoneInfo
 
 import tzdata
 
-DATA_VERSION: str = tzdata.IANA_VERSION
-
 _LONGEST_NAME = 64
 
 

@@ -46,7 +46,7 @@ def moment_of(text: str, zone: str) -> datetime:
     from timekept.domain.errors import Invalid
 
     try:
-        return typed_time.parse(text, datetime.now(UTC), zone)
+        return typed_time.parse(text, datetime.now(UTC).replace(microsecond=0), zone)
     except Invalid as invalid:
         raise Failure(f"{invalid.problem}.") from None
 

@@ -96,5 +96,5 @@ async def start_now(visit: Visiting, schedule: str) -> Response:
 
 async def _explanation(visit: Visit, schedule: ScheduleResource, form: Form) -> why.Explanation | None:
     now, zone = visit.service.clock(), schedule.calendar.zone_name
-    at = form.read("at", lambda text: typed_time.parse(text, now, zone))
+    at = form.read("at", lambda text: typed_time.parse(text, now.replace(microsecond=0), zone))
     return await why.why(visit.access, schedule.id, at) if at else None

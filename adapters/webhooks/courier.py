@@ -1,6 +1,7 @@
 """Sends queued deliveries, at least once each. Every webhook has its own line, so a dead one delays no other."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -14,8 +15,10 @@ from timekept.adapters.store import log
 from timekept.adapters.store.database import Unavailable
 from timekept.adapters.store.store import Store
 from timekept.adapters.store.vault import Vault
-from timekept.adapters.webhooks.notices import body_of, signed_headers
+from timekept.adapters.webhooks.notices import body_of, schedule_of, signed_headers
+from timekept.domain.errors import NotFound
 from timekept.domain.news import Failure
+from timekept.domain.schedule import Schedule
 from timekept.projections.tables import Sql
 
 RETRY_AFTER_SECONDS = (5, 30, 300, 1800, 7200, 18_000, 36_000, 36_000)
@@ -80,10 +83,16 @@ class Courier:
             sql.execute("DELETE FROM deliveries WHERE webhook_id = ?", (webhook_id,))
         return None
 
+    async def _schedule_name(self, entry: log.Entry) -> str | None:
+        with suppress(log.Unreadable, NotFound):
+            if id := schedule_of(entry.event()):
+                return (await self._store.get(Schedule, entry.workspace, id)).terms.name
+        return None
+
     async def _send(self, parcel: _Parcel) -> str | None:
         try:
             url, secret = map(self._vault.decrypt_text, (parcel.encrypted_url, parcel.encrypted_secret))
-            body = body_of(parcel.entry)
+            body = body_of(parcel.entry, await self._schedule_name(parcel.entry))
         except (ValueError, KeyError, InvalidTag):
             return "cannot_process"  # It fails like any other, so that it does not block its line.
         headers = signed_headers(secret, parcel.id, int(self._now()), body)

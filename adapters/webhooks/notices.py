@@ -26,7 +26,7 @@ class Notice(NamedTuple):
     message: str
 
 
-def notice_of(event: AnyEvent) -> Notice | None:
+def notice_of(event: AnyEvent, schedule_name: str | None = None) -> Notice | None:
     topic: Topic
     match event:
         case SchedulePaused() if event.reason not in PAUSES_BY_PEOPLE:
@@ -41,12 +41,20 @@ def notice_of(event: AnyEvent) -> Notice | None:
             return None
     # People pass the message on to a chat without the event, so it says which one it means.
     workspace, kind, id = event.originator_id.split("/")
-    return Notice(topic, f"The {kind} {id} of {event.agent} in workspace {workspace} {what}")
+    named = f' ("{schedule_name}")' if schedule_name else ""
+    return Notice(topic, f"The {kind} {id}{named} of {event.agent} in workspace {workspace} {what}")
 
 
-def body_of(entry: Entry) -> bytes:
+def schedule_of(event: AnyEvent) -> str | None:
+    """The id of the schedule that a watched event is about."""
+    return (
+        event.schedule_id if isinstance(event, RunFinished | RunOverdue | RunReported) else event.aggregate_id
+    )
+
+
+def body_of(entry: Entry, schedule_name: str | None) -> bytes:
     event, public = entry.event(), public_json(entry)
-    notice = notice_of(event)
+    notice = notice_of(event, schedule_name)
     assert notice
     if len(public) > _LARGEST_EVENT:
         public = public_json(entry, with_data=False)

@@ -1,10 +1,9 @@
-import re
 import zoneinfo
 from datetime import datetime, timedelta
 
 import pytest
 
-from timekept.domain.zones import DATA_VERSION, UnknownZone, zone
+from timekept.domain.zones import UnknownZone, zone
 
 
 def test_a_zone_knows_its_summer_time():
@@ -19,10 +18,6 @@ def test_the_hosts_zone_files_are_not_read(tmp_path):
         assert datetime(2027, 7, 1, tzinfo=zone("Asia/Thimphu")).utcoffset() == timedelta(hours=6)
     finally:
         zoneinfo.reset_tzpath()
-
-
-def test_the_data_version_is_an_iana_release():
-    assert re.fullmatch(r"20\d\d[a-z]+", DATA_VERSION)
 
 
 @pytest.mark.parametrize(

@@ -224,7 +224,12 @@ def test_the_address_is_judged_again_at_each_call():
 
 def test_a_real_service_tells_a_real_receiver_of_a_pause():
     workspace, sdk = "/v1/workspaces/default", "/w/default/api/v1/ctrl-events/"
-    never_due = {"agent": "reporter", "calendar": DAILY, "starts_at": "2999-01-01T00:00:00Z"}
+    never_due = {
+        "agent": "reporter",
+        "name": "nightly",
+        "calendar": DAILY,
+        "starts_at": "2999-01-01T00:00:00Z",
+    }
     with Node() as node, MockEndpoint() as receiver:
         secret = node.admin.post(f"{workspace}/webhooks", json={"url": receiver.url}).json()["secret"]
         node.admin.post(sdk, json=wire.registration(receiver.url))
@@ -233,3 +238,4 @@ def test_a_real_service_tells_a_real_receiver_of_a_pause():
         (request,) = wait_until(lambda: receiver.received)
     assert Webhook(secret).verify(request.body, request.headers) == json.loads(request.body)
     assert b"scheduled_start=True, then resume" in request.body
+    assert '("nightly") of reporter' in json.loads(request.body)["data"]["message"]
