@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from timekept.adapters.operations.status import Status
 
 _LATENESS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-_NOTABLE = {kind.TOPIC for kind in (ScheduleSkipped, ScheduleMissed, SchedulePaused, RunFinished, RunOverdue)}
+_NOTABLE = {ScheduleSkipped, ScheduleMissed, SchedulePaused, RunFinished, RunOverdue}
 log = structlog.get_logger()
 
 
@@ -68,10 +68,10 @@ class Metrics:
             log.debug("job started", **_about(run), attempt=attempt)
 
     def on_commit(self, events: Sequence[AnyEvent]) -> None:
-        if fired := sum(type(event) is ScheduleFired for event in events):
+        if fired := list(map(type, events)).count(ScheduleFired):
             self._occurrences.labels("fired", "due").inc(fired)
         for event in events:
-            if event.TOPIC in _NOTABLE:
+            if type(event) in _NOTABLE:
                 self._note(event)
 
     def render(self, status: "Status") -> bytes:

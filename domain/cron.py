@@ -49,7 +49,8 @@ def next_after(expression: str, zone_name: str, after: datetime) -> datetime | N
         raise ValueError("`after` needs a time zone")
     try:
         # The cache is keyed in UTC, because both passes of a repeated local hour compare equal.
-        after = max(after, _FIRST_INSTANT_IN_EVERY_ZONE).astimezone(UTC)
+        if after.tzinfo is not UTC or after.year == 1:
+            after = max(after, _FIRST_INSTANT_IN_EVERY_ZONE).astimezone(UTC)
         minute = after.replace(second=0, microsecond=0) if after.second or after.microsecond else after
         found = _search(expression, zone_name, minute)
         if found and found <= after:  # Until 1972, some offsets were not whole minutes.

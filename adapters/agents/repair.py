@@ -9,7 +9,7 @@ _HALF_A_PAIR = re.compile(f"{_HIGH}(?!{_LOW})|{_LOW}(?<!{_HIGH}{_LOW})")
 
 def repaired_json(raw: bytes) -> str:
     """With U+FFFD for bytes that are not UTF-8, and for halves of surrogate pairs."""
-    text = raw.decode("utf-8-sig", "replace")
+    text = raw.decode(errors="replace").removeprefix("\ufeff")
     if "\\ud" not in text and "\\uD" not in text:
         return text
     # An escaped backslash is respelt first, so that what follows it is not taken for an escape.

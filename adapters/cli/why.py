@@ -27,6 +27,8 @@ def why(
     found = lookup.schedule(client, schedule)
     zone = zone or found["calendar"].get("timezone") or "UTC"
     local, moment = _zone(zone), moment_of(" ".join(time), zone)
+    if " ".join(time).lower() == "now":  # The answer shows whole seconds, so it must be about one.
+        moment = moment.replace(microsecond=0)
     explanation = client.get(f"W/schedules/{found['id']}/why", at=rfc3339(moment))
     # A name lives on through replacements, so ask the one that bore it then.
     while (
@@ -46,7 +48,7 @@ def moment_of(text: str, zone: str) -> datetime:
     from timekept.domain.errors import Invalid
 
     try:
-        return typed_time.parse(text, datetime.now(UTC).replace(microsecond=0), zone)
+        return typed_time.parse(text, datetime.now(UTC), zone)
     except Invalid as invalid:
         raise Failure(f"{invalid.problem}.") from None
 

@@ -26,7 +26,7 @@ from timekept.domain.workspace import Workspace
 from timekept.projections import due_times
 
 # Small at first, so that the first job starts at once.
-_FIRST_BATCH, _LARGEST_BATCH = 50, 500
+_FIRST_BATCH, _LARGEST_BATCH = 50, 1000
 _SET_ASIDE_SECONDS = 60
 
 log = structlog.get_logger()
@@ -55,7 +55,7 @@ class ClockLoop:
         self.questions.put(asks)
         if count == self._batch:
             self._rush.extend()
-            self._batch = min(self._batch * 3, _LARGEST_BATCH)
+            self._batch = min(self._batch * 2, _LARGEST_BATCH)
         else:
             self._batch = _FIRST_BATCH
         return 0

@@ -13,12 +13,13 @@ import structlog
 from timekept.adapters.loops.loop import IDLE, Rush, monotonic
 from timekept.adapters.loops.pacer import Pacer
 from timekept.adapters.store import tickets
+from timekept.adapters.store.database import Unavailable
 from timekept.adapters.store.store import Store
 from timekept.adapters.store.tickets import Phase, Ticket
 from timekept.adapters.store.transaction import Transaction
 from timekept.domain.run import Feed
 
-BATCH = 500
+BATCH = 1000
 LEASE_SECONDS, _RENEW_SECONDS = 15, 5
 _TURN_SECONDS = 25  # How long a run that waits for room at its agent is left to this node.
 _SET_ASIDE_SECONDS = 60
@@ -174,16 +175,32 @@ class Dispatcher(Generic[C]):
             await asyncio.shield(self._leasing)
 
     async def _lease(self, select: Select, via: Feed) -> None:
-        leases, waiting = await self._store.run(partial(self._claim, select, via, monotonic()))
+        began = monotonic()
+        leases: list[_Lease[C]] = []
+
+        def claim(transaction: Transaction) -> list[Ticket]:
+            leases[:], waiting = self._claim(select, via, began, transaction)
+            return waiting
+
+        try:
+            waiting = await self._store.run(claim)
+        except Unavailable:
+            self._done += leases  # They may be stored all the same, so hand them back as never sent.
+            self._hold(leases)
+            raise
         for ticket in waiting:
             self._waiting.setdefault(ticket.agent, {})[ticket.stream] = ticket.attempts
+        self._hold(leases)
         for lease in leases:
-            self._held[lease.ticket.stream] = lease
-            self._held_bytes += self._errand.size(lease.prepared)
             self._in_flight[lease.ticket.agent] += 1
             self._pacer.submit(partial(self._call, lease))
         if waiting:
             self.on_room()  # Room may have come while the claim was being written.
+
+    def _hold(self, leases: Sequence[_Lease[C]]) -> None:
+        for lease in leases:
+            self._held[lease.ticket.stream] = lease
+            self._held_bytes += self._errand.size(lease.prepared)
 
     def _claim(
         self, select: Select, via: Feed, began: float, transaction: Transaction

@@ -9,8 +9,9 @@ from timekept.domain.catalog import EVENTS
 
 
 def encode(event: AnyEvent) -> bytes:
-    state = event.__pydantic_serializer__.to_json(event, exclude_none=True)
-    return state if event.class_version == 1 else b'{"class_version":%d,%b' % (event.class_version, state[1:])
+    kind = type(event)
+    state = kind.__pydantic_serializer__.to_json(event, exclude_none=True)
+    return state if kind.class_version == 1 else b'{"class_version":%d,%b' % (kind.class_version, state[1:])
 
 
 def decode(stream: str, version: int, topic: str, state: bytes) -> AnyEvent:

@@ -119,7 +119,7 @@ class Store:
             if transaction.events:
                 vouchers.issue(sql, self._vault, transaction.entries)
                 self.database.announce(sql)
-                if any(event.actor.kind != "system" for event in transaction.events):
+                if transaction.has_command:
                     set_mark(sql, "command", transaction.head)
         self._cache.update(transaction.changed)
         self._cached_head = transaction.head

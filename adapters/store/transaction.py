@@ -33,6 +33,7 @@ class Transaction:
         self.head = head
         self.events: list[AnyEvent] = []
         self.entries: list[Row] = []  # The same events, as they are stored.
+        self.has_command = False  # Whether a caller, not one of the loops, caused any of them.
         self.changed: dict[str, Aggregate] = {}
         self.due_times = Rows(due_times.VIEW.table)
         self.tickets = Rows(TICKETS)
@@ -102,9 +103,10 @@ class Transaction:
         self._seen.update(changes.changed)
         self.changed.update(changes.changed)
         self.events += changes.events
+        self.has_command |= changes.actor.kind != "system"
         for event, state in zip(changes.events, states, strict=True):
             self.head += 1
-            stream, version, topic = event.originator_id, event.originator_version, event.TOPIC
+            stream, version, topic = event.originator_id, event.originator_version, type(event).TOPIC
             self.entries.append((self.head, stream, version, topic, state))
             aggregate = changes.changed[stream]
             if version % log.SNAPSHOT_EVERY == 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import NamedTuple
 
 import orjson
@@ -10,6 +11,8 @@ from timekept.adapters.store import log
 from timekept.adapters.store.schema import VOUCHERS
 from timekept.adapters.store.vault import Vault
 from timekept.projections.tables import Row, Sql
+
+_STATE = itemgetter(4)
 
 
 class Stretch(NamedTuple):
@@ -47,5 +50,5 @@ def discard(sql: Sql, until: int) -> None:
 
 
 def _digest(vault: Vault, entries: Sequence[Row]) -> str:
-    labels = orjson.dumps([(*entry[:4], len(entry[4])) for entry in entries])
-    return vault.voucher(b"".join([labels, *(entry[4] for entry in entries)]))
+    labels = orjson.dumps(list(map(tuple, entries)), default=len)  # Each state stands there as its length.
+    return vault.voucher(b"".join([labels, *map(_STATE, entries)]))

@@ -1,6 +1,6 @@
 """Bookkeeping of due times that the clock and people's commands share."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from timekept.domain.changes import Changes
 from timekept.domain.commands import workspaces
@@ -17,7 +17,8 @@ def latest_due(changes: Changes, schedule: Schedule) -> datetime | None:
     first, now = schedule.next_due_at, changes.now
     if first is None or first > now:
         return None
-    timetable = schedule.timetable
+    # Times read from the log have a tzinfo of pydantic's, with which every comparison is slow.
+    first, timetable = first.astimezone(UTC), schedule.timetable
     latest = timetable.last_due(first, now)
     while latest > first and latest in schedule.already_fired:
         latest = timetable.last_due(first, latest - TICK)

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import contextmanager
 from typing import ClassVar
 
 import pytest
@@ -8,6 +9,7 @@ from eventsourcing.sqlite import SQLiteApplicationRecorder
 
 from tests.support.world import START, every
 from timekept.adapters.store import log, mapper
+from timekept.adapters.store.database import Unavailable
 from timekept.domain.base import Event
 from timekept.domain.catalog import EVENTS
 from timekept.domain.commands import workspaces
@@ -81,3 +83,26 @@ def test_an_event_of_an_older_shape_is_upcast(monkeypatch):
     expected = After(**place, title="Acme")
     for event in (Before(**place, name="Acme"), expected):
         assert mapper.decode("w/workspace/w", 2, After.TOPIC, mapper.encode(event)) == expected
+
+
+def test_a_firing_whose_commit_was_never_confirmed_starts_without_waiting_for_its_lease(
+    world, team, monkeypatch
+):
+    database, cuts = world.service.storage.events, []
+    writing = database.writing
+
+    @contextmanager
+    def cut_after_the_firing():
+        with writing() as sql:
+            yield sql
+            fired = sql.all("SELECT 1 FROM tickets")
+        if fired and not cuts:
+            cuts.append(world.clock())
+            raise Unavailable("The connection was cut.")
+
+    team.schedule()
+    monkeypatch.setattr(database, "writing", cut_after_the_firing)
+    world.go_to("2027-03-01T06:00Z")
+    world.wait(2)
+    assert (len(cuts), len(team.agent.calls())) == (1, 1)
+    assert [event["data"]["attempts"] for event in team.events("run.started")] == [1]
