@@ -2,10 +2,10 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from hashlib import sha256
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import structlog
 
@@ -13,14 +13,16 @@ from timekept.adapters.loops.loop import IDLE, monotonic
 from timekept.adapters.store import log
 from timekept.adapters.store.database import Database, Unavailable
 from timekept.adapters.store.mapper import decode
-from timekept.projections.tables import Rows, Sql, Table
+from timekept.projections.tables import Row, Rows, Sql, Table
 from timekept.projections.view import View
 
 POSITIONS = Table("views", {"name": "text", "version": "text", "position": "int"})
 SHADOW = "_next"
 _BATCH = 2000
+_FURTHEST_AHEAD = 500_000
 _LONGEST_WAIT_SECONDS = 10
 
+T = TypeVar("T")
 logger = structlog.get_logger()
 
 
@@ -97,6 +99,15 @@ class Projector:
         async with self._folding:
             return 0 if await self.database.call(self.fold_batch) else IDLE
 
+    async def read(self, position: int, workspace: str, query: Callable[[Sql], T]) -> T:
+        """Query views that show the log up to a position. A query about one workspace waits for no other's burst."""
+        if workspace and position - self._reached > _BATCH:
+            async with self._folding:
+                if found := await self.database.call(lambda: self._read_ahead(workspace, position, query)):
+                    return found[0]
+        await self.reach(position)
+        return await self.database.read(query)
+
     async def reach(self, position: int) -> None:
         """Return once the live views show the log up to a position, folding it if need be."""
         give_up_at = monotonic() + _LONGEST_WAIT_SECONDS
@@ -134,17 +145,20 @@ class Projector:
         return groups
 
     def _fold(self, sql: Sql, tables: list[str], position: int) -> int:
-        targets = [
-            (view.folds, Rows(view.table.named(table))) for table in tables for view in [self._view(table)]
-        ]
-        topics = {topic for folds, _ in targets for topic in folds}
+        with self._log_beside(sql) as log_sql:
+            end = log.batch_end(log_sql, position, _BATCH)
+            entries = log.of_topics(log_sql, _topics(map(self._view, tables)), position, end)
+        self._apply(sql, tables, entries)
+        for table in tables:
+            sql.execute("UPDATE views SET position = ? WHERE name = ?", (end, table))
+        return end
+
+    def _apply(self, sql: Sql, tables: list[str], entries: list[Row]) -> None:
+        targets = [(self._view(table).folds, Rows(self._view(table).table.named(table))) for table in tables]
         by_topic = {
-            topic: [(folds[topic], rows) for folds, rows in targets if topic in folds] for topic in topics
+            topic: [(folds[topic], rows) for folds, rows in targets if topic in folds]
+            for topic in _topics(map(self._view, tables))
         }
-        same = self.database is self._log_database
-        with nullcontext(sql) if same else self._log_database.reading() as log_sql:
-            start, position = position, log.batch_end(log_sql, position, _BATCH)
-            entries = log.of_topics(log_sql, sorted(topics), start, position)
         for place, stream, version, topic, state in entries:
             try:
                 event = decode(stream, version, topic, state)
@@ -155,8 +169,30 @@ class Projector:
                 fold(rows, event, place)
         for _, rows in targets:
             rows.write(sql)
-            sql.execute("UPDATE views SET position = ? WHERE name = ?", (position, rows.table.name))
-        return position
+
+    def _read_ahead(self, workspace: str, until: int, query: Callable[[Sql], T]) -> tuple[T] | None:
+        """Fold one workspace's events, query, and undo the fold. None if that would be no shortcut."""
+        with self.database.writing() as sql:
+            sql.lock("views")
+            behind = self._to_fold(self._positions(sql), until, rebuilds=False)
+            if len(behind) != 1:
+                return None
+            ((position, tables),) = behind.items()
+            if until - position > _FURTHEST_AHEAD:
+                return None
+            with self._log_beside(sql) as log_sql:
+                topics = _topics(map(self._view, tables))
+                entries = log.few_of_workspace(log_sql, workspace, topics, position, until, _BATCH)
+            if entries is None:
+                return None
+            sql.execute("SAVEPOINT ahead")
+            self._apply(sql, tables, entries)
+            result = query(sql)
+            sql.execute("ROLLBACK TO ahead")
+            return (result,)
+
+    def _log_beside(self, sql: Sql) -> AbstractContextManager[Sql]:
+        return nullcontext(sql) if self.database is self._log_database else self._log_database.reading()
 
     def _swap(self, name: str) -> None:
         shadow = name + SHADOW
@@ -207,3 +243,7 @@ class Projector:
 
 def _version(view: View, store_id: str) -> str:
     return sha256(f"{store_id} {view.revision} {view.table}".encode()).hexdigest()[:12]
+
+
+def _topics(views: Iterable[View]) -> list[str]:
+    return sorted({topic for view in views for topic in view.folds})

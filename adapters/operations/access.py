@@ -122,10 +122,8 @@ class Access:
         """Query the log's database."""
         return await self.service.store.database.read(query)
 
-    async def view(self, query: Callable[[Sql], T]) -> T:
-        """Query the views once they are up to date. During a burst, once they show every caller's commands."""
-        in_a_burst = self.service.rush.is_on
-        await self.service.views.reach(
-            await self.read(lambda sql: mark(sql, "command") if in_a_burst else log.head(sql))
-        )
-        return await self.service.views.database.read(query)
+    async def view(self, query: Callable[[Sql], T], *, latest: bool = False) -> T:
+        """Query up-to-date views. During a burst they need only show callers' commands, unless `latest`."""
+        may_lag = self.service.rush.is_on and not latest
+        position = await self.read(lambda sql: mark(sql, "command") if may_lag else log.head(sql))
+        return await self.service.views.read(position, self.workspace, query)

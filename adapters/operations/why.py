@@ -73,8 +73,7 @@ async def why(access: Access, schedule_id: str, at: datetime) -> Explanation:
     store = access.service.store
     schedule = await store.get(Schedule, access.workspace, schedule_id)
     # Even during a burst: "not decided yet" must not be said of what is.
-    await access.service.views.reach(await access.read(log.head))
-    record = await access.view(lambda sql: _look_up(sql, schedule, at))
+    record = await access.view(lambda sql: _look_up(sql, schedule, at), latest=True)
 
     def explain(sql: Sql) -> Explanation:
         return _Inquiry(access, sql, schedule, at, record).explain()

@@ -98,12 +98,30 @@ def batch_end(sql: Sql, after: int, limit: int) -> int:
 
 def of_topics(sql: Sql, topics: Sequence[str], after: int, until: int) -> list[Row]:
     """Rows are as in `Entry`."""
-    place = f"e.{sql.position}"
-    query = (
-        f"SELECT {place}, {ENTRY_COLUMNS} FROM stored_events e WHERE {place} > ? AND {place} <= ? "
-        f"AND e.topic IN ({', '.join('?' * len(topics))}) ORDER BY 1"
-    )
+    query = f"SELECT e.{sql.position}, {ENTRY_COLUMNS} {_stretch(sql, topics)} ORDER BY 1"
     return sql.all(query, (after, until, *topics))
+
+
+def few_of_workspace(
+    sql: Sql, workspace: str, topics: Sequence[str], after: int, until: int, most: int
+) -> list[Row] | None:
+    """As `of_topics` for one workspace, or None if they are more than a batch."""
+    # substr keeps the planner off the key, along which it would read the workspace's whole history.
+    theirs = f"{_stretch(sql, topics)} AND substr(e.originator_id, 1, {len(workspace) + 1}) = ?"
+    sizes = sql.all(
+        f"SELECT e.{sql.position}, length(e.state) {theirs} LIMIT ?",
+        (after, until, *topics, f"{workspace}/", most + 1),
+        width=2,
+    )
+    if len(sizes) > most or sum(size for _, size in sizes) > _BATCH_BYTES:
+        return None
+    query = f"SELECT e.{sql.position}, {ENTRY_COLUMNS} FROM batch CROSS JOIN stored_events e WHERE e.{sql.position} = n"
+    return sorted(sql.batch({"n": "int"}, [(position,) for position, _ in sizes], query))
+
+
+def _stretch(sql: Sql, topics: Sequence[str]) -> str:
+    place, blanks = f"e.{sql.position}", ", ".join("?" * len(topics))
+    return f"FROM stored_events e WHERE {place} > ? AND {place} <= ? AND e.topic IN ({blanks})"
 
 
 def streams_after(sql: Sql, position: int) -> list[str]:
