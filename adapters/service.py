@@ -159,7 +159,7 @@ class Service:
         )
 
         async def follow() -> float:
-            if not self.rush.is_on:
+            if not self.rush.is_on_or_near:
                 return await follow_ups.sweep("close", "poll")
             return min(await follow_ups.sweep("close"), 0.25)
 

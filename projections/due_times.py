@@ -62,6 +62,11 @@ def due(sql: Sql, now: datetime, limit: int) -> list[str]:
     return [stream for (stream,) in sql.all(query, (now.timestamp(), limit), width=1)]
 
 
+def are_many(sql: Sql, until: float, count: int) -> bool:
+    """Whether at least so many are due by then."""
+    return bool(sql.all("SELECT 1 FROM due_times WHERE wake_at <= ? LIMIT 1 OFFSET ?", (until, count - 1)))
+
+
 def upcoming(sql: Sql, after: tuple[float, str], until: datetime, limit: int) -> list[tuple[float, str]]:
     """Wake times and streams, in the same order."""
     return sql.all(

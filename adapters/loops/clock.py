@@ -28,6 +28,7 @@ from timekept.projections import due_times
 # Small at first, so that the first job starts at once.
 _FIRST_BATCH, _LARGEST_BATCH = 50, 1000
 _SET_ASIDE_SECONDS = 60
+_LAST_MOMENT_SECONDS, _NEAR_SECONDS = 0.05, 2
 
 log = structlog.get_logger()
 
@@ -50,7 +51,9 @@ class ClockLoop:
                 return IDLE
             if (wait := earliest - self._store.clock().timestamp()) > 0:
                 self.sleeps_until = earliest
-                return wait
+                if _LAST_MOMENT_SECONDS < wait < _NEAR_SECONDS:
+                    await self._look_for_burst()
+                return earliest - self._store.clock().timestamp()
         count, asks = await self.commit(partial(self._decide_batch, self._batch))
         self.questions.put(asks)
         if count == self._batch:
@@ -59,6 +62,12 @@ class ClockLoop:
         else:
             self._batch = _FIRST_BATCH
         return 0
+
+    async def _look_for_burst(self) -> None:
+        """Routine polls stop a moment ahead of one, or those under way would hold up its first second."""
+        until = self._store.clock().timestamp() + _NEAR_SECONDS
+        if await self._store.database.read(lambda sql: due_times.are_many(sql, until, _LARGEST_BATCH)):
+            self._rush.expect(_NEAR_SECONDS)
 
     def _decide_batch(self, limit: int, transaction: Transaction) -> tuple[int, Asks]:
         transaction.flush()

@@ -25,7 +25,10 @@ class Rush:
     """Whether a burst is being started, so that work which can wait does."""
 
     def __init__(self) -> None:
-        self._until = self._began = float("-inf")
+        self._until = self._began = self._near_until = float("-inf")
+
+    def expect(self, within: float) -> None:
+        self._near_until = monotonic() + within
 
     def extend(self) -> None:
         now = monotonic()
@@ -37,6 +40,11 @@ class Rush:
     def is_on(self) -> bool:
         """A rush that goes on and on is the normal load, and nothing can wait for its end."""
         return monotonic() < min(self._until, self._began + _LONGEST_RUSH)
+
+    @property
+    def is_on_or_near(self) -> bool:
+        now = monotonic()
+        return self.is_on or self._until + IDLE < now < self._near_until
 
 
 class Loop:
