@@ -146,7 +146,9 @@ class Projector:
 
     def _fold(self, sql: Sql, tables: list[str], position: int) -> int:
         with self._log_beside(sql) as log_sql:
-            end = log.batch_end(log_sql, position, _BATCH)
+            # An inline view shares its database with the log, where a long write would hold up firings.
+            at_leisure = tables[0].endswith(SHADOW) and not self._inline
+            end = log.batch_end(log_sql, position, _BATCH * (5 if at_leisure else 1))
             entries = log.of_topics(log_sql, _topics(map(self._view, tables)), position, end)
         self._apply(sql, tables, entries)
         for table in tables:
