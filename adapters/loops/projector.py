@@ -18,7 +18,7 @@ from timekept.projections.view import View
 
 POSITIONS = Table("views", {"name": "text", "version": "text", "position": "int"})
 SHADOW = "_next"
-_BATCH = 2000
+_BATCH, _REBUILD_BATCH = 2000, 10_000
 _FURTHEST_AHEAD = 500_000
 _LONGEST_WAIT_SECONDS = 10
 
@@ -148,7 +148,7 @@ class Projector:
         with self._log_beside(sql) as log_sql:
             # An inline view shares its database with the log, where a long write would hold up firings.
             at_leisure = tables[0].endswith(SHADOW) and not self._inline
-            end = log.batch_end(log_sql, position, _BATCH * (5 if at_leisure else 1))
+            end = log.batch_end(log_sql, position, _REBUILD_BATCH if at_leisure else _BATCH)
             entries = log.of_topics(log_sql, _topics(map(self._view, tables)), position, end)
         self._apply(sql, tables, entries)
         for table in tables:

@@ -113,6 +113,7 @@ def test_a_view_rebuilt_while_firing_goes_on_equals_one_that_was_not(quick, monk
     schedules = [quick.schedule(every(1)) for _ in range(3)]
     world.wait(10.5)
     monkeypatch.setattr(projector, "_BATCH", 10)
+    monkeypatch.setattr(projector, "_REBUILD_BATCH", 10)
     for each in (world.service.views, world.service.due_times):  # A batch now takes a while.
         name = "views" if each is world.service.views else "due-times"
         monkeypatch.setattr(world.service.loops[name], "_step", slowly(each.step))
