@@ -25,7 +25,7 @@ class Contact(Value):
     endpoint: str
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class Agent(Aggregate):
     KIND: ClassVar[str] = "agent"
 

@@ -1,7 +1,10 @@
 """Aggregates and pydantic events that satisfy the protocols of `eventsourcing`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from datetime import datetime
+from functools import cache
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from eventsourcing.domain import OriginatorVersionError
@@ -10,7 +13,7 @@ from pydantic import Field
 from timekept.domain.values import Actor, Value
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class Aggregate:
     """State folded from events. Fields hold immutable values, so a shallow copy is a full one."""
 
@@ -18,7 +21,7 @@ class Aggregate:
 
     workspace: str
     id: str
-    version: int = 0
+    version: int = field(default=0, kw_only=True)
 
     @classmethod
     def stream_of(cls, workspace: str, id: str) -> str:
@@ -30,9 +33,17 @@ class Aggregate:
         return f"{self.workspace}/{self.KIND}/{self.id}"
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()
+        kind: Any = type(self)
+        twin: Self = kind(*_arguments_of(kind)(self), version=self.version)
         return twin
+
+    def state(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+@cache
+def _arguments_of(kind: type) -> Callable[[Aggregate], Any]:
+    return attrgetter(*(each.name for each in fields(kind) if not each.kw_only))
 
 
 A = TypeVar("A", bound=Aggregate)

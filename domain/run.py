@@ -18,7 +18,7 @@ Feed = Literal["consumer", "sweep"]
 FAILURES = ("failed", "failed_to_start", "timed_out")
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class Run(Aggregate):
     KIND: ClassVar[str] = "run"
 

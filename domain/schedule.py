@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 from timekept.domain.base import Aggregate, Event
@@ -31,7 +32,7 @@ SkipReason = Literal[
 PAUSES_BY_PEOPLE = ("manual", "maintenance")
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class Schedule(Aggregate):
     KIND: ClassVar[str] = "schedule"
 
@@ -70,6 +71,12 @@ class Schedule(Aggregate):
         return due_at
 
 
+@lru_cache(maxsize=4096)
+def _shared(actor: Actor) -> Actor:
+    """A few keys make most schedules, and a burst holds them all in memory."""
+    return actor
+
+
 class StoredInput(Value):
     ciphertext: str
     fingerprint: str
@@ -98,7 +105,7 @@ class ScheduleCreated(Event[Schedule]):
             input_digest=self.input_digest,
             input_fingerprint=self.private.fingerprint if self.private else None,
             created_at=self.at,
-            created_by=self.actor,
+            created_by=_shared(self.actor),
             next_due_at=self.next_due_at,
             replaces=self.replaces,
             last_run_id=self.last_run_id,

@@ -14,7 +14,7 @@ def suite_id(suite: SuiteRef) -> str:
     return sha256(f"{suite.name}\n{suite.version}".encode()).hexdigest()[:32]
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class Suite(Aggregate):
     KIND: ClassVar[str] = "suite"
 

@@ -13,7 +13,7 @@ SPENDING_ORDER: tuple[Allowance, ...] = get_args(Allowance)
 TRIAL_RUNS = 3
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class Workspace(Aggregate):
     KIND: ClassVar[str] = "workspace"
 

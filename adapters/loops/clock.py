@@ -3,6 +3,7 @@
 Any number of nodes may run one. They take turns at the log's lock, so there is no leader to lose.
 """
 
+import gc
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import groupby
@@ -52,7 +53,7 @@ class ClockLoop:
             if (wait := earliest - self._store.clock().timestamp()) > 0:
                 self.sleeps_until = earliest
                 if _LAST_MOMENT_SECONDS < wait < _NEAR_SECONDS:
-                    await self._look_for_burst()
+                    await self._look_for_burst(wait)
                 return earliest - self._store.clock().timestamp()
         count, asks = await self.commit(partial(self._decide_batch, self._batch))
         self.questions.put(asks)
@@ -63,11 +64,13 @@ class ClockLoop:
             self._batch = _FIRST_BATCH
         return 0
 
-    async def _look_for_burst(self) -> None:
+    async def _look_for_burst(self, wait: float) -> None:
         """Routine polls stop a moment ahead of one, or those under way would hold up its first second."""
         until = self._store.clock().timestamp() + _NEAR_SECONDS
         if await self._store.database.read(lambda sql: due_times.are_many(sql, until, _LARGEST_BATCH)):
             self._rush.expect(_NEAR_SECONDS)
+            if wait > _NEAR_SECONDS / 4:
+                gc.collect(0)  # Or the burst's own objects would set it off.
 
     def _decide_batch(self, limit: int, transaction: Transaction) -> tuple[int, Asks]:
         transaction.flush()

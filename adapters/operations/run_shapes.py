@@ -76,7 +76,7 @@ def fields_of(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def state_of(run: Run) -> dict[str, Any]:
-    return {**vars(run), "verdict_count": run.verdict_count, "pass_count": run.pass_count}
+    return {**run.state(), "verdict_count": run.verdict_count, "pass_count": run.pass_count}
 
 
 def of_aggregate(run: Run) -> RunResource:

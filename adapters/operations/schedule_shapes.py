@@ -84,7 +84,7 @@ def visible_inputs(access: Access, sql: Sql, streams: Sequence[str]) -> dict[str
 
 
 def of_aggregate(schedule: Schedule, input: dict[str, Any] | None) -> ScheduleResource:
-    state = {**vars(schedule), "created_by": str(schedule.created_by)}
+    state = {**schedule.state(), "created_by": str(schedule.created_by)}
     return _resource(schedule.timetable, state, input)
 
 
