@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from hashlib import sha256
 from typing import NamedTuple, TypeVar
@@ -149,7 +149,7 @@ class Projector:
             # An inline view shares its database with the log, where a long write would hold up firings.
             at_leisure = tables[0].endswith(SHADOW) and not self._inline
             end = log.batch_end(log_sql, position, _REBUILD_BATCH if at_leisure else _BATCH)
-            entries = log.of_topics(log_sql, _topics(map(self._view, tables)), position, end)
+            entries = log.of_topics(log_sql, self._topics(tables), position, end)
         self._apply(sql, tables, entries)
         for table in tables:
             sql.execute("UPDATE views SET position = ? WHERE name = ?", (end, table))
@@ -159,7 +159,7 @@ class Projector:
         targets = [(self._view(table).folds, Rows(self._view(table).table.named(table))) for table in tables]
         by_topic = {
             topic: [(folds[topic], rows) for folds, rows in targets if topic in folds]
-            for topic in _topics(map(self._view, tables))
+            for topic in self._topics(tables)
         }
         for place, stream, version, topic, state in entries:
             try:
@@ -183,7 +183,7 @@ class Projector:
             if until - position > _FURTHEST_AHEAD:
                 return None
             with self._log_beside(sql) as log_sql:
-                topics = _topics(map(self._view, tables))
+                topics = self._topics(tables)
                 entries = log.few_of_workspace(log_sql, workspace, topics, position, until, _BATCH)
             if entries is None:
                 return None
@@ -234,6 +234,9 @@ class Projector:
     def _view(self, table: str) -> View:
         return self.views[table.removesuffix(SHADOW)]
 
+    def _topics(self, tables: list[str]) -> list[str]:
+        return sorted({topic for table in tables for topic in self._view(table).folds})
+
     def _create(self, sql: Sql, name: str, table: str) -> None:
         self.views[name].table.named(table).create(sql, index_tag=f"_{secrets.token_hex(3)}")
         POSITIONS.insert(sql, [(table, self._versions[name], 0)])
@@ -245,7 +248,3 @@ class Projector:
 
 def _version(view: View, store_id: str) -> str:
     return sha256(f"{store_id} {view.revision} {view.table}".encode()).hexdigest()[:12]
-
-
-def _topics(views: Iterable[View]) -> list[str]:
-    return sorted({topic for view in views for topic in view.folds})

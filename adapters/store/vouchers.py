@@ -24,8 +24,7 @@ class Stretch(NamedTuple):
 
 
 def issue(sql: Sql, vault: Vault, entries: Sequence[Row]) -> None:
-    row = (entries[-1][0], entries[0][0], _digest(vault, entries))
-    sql.execute("INSERT INTO vouchers (position, first, digest) VALUES (?, ?, ?)", row)
+    VOUCHERS.insert(sql, [(entries[-1][0], entries[0][0], _digest(vault, entries))])
 
 
 def stretch_after(sql: Sql, vault: Vault, position: int, size: int) -> Stretch:
