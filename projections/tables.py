@@ -18,6 +18,7 @@ class Sql(Protocol):
     types: Mapping[ColumnType, str]
     errors: type[Exception]  # What the driver raises.
     position: str  # The column of `stored_events` that orders the log.
+    clock: str  # An expression for the server's time in seconds. NULL where there is no server.
 
     def execute(self, statement: str, params: Sequence[Any] = ()) -> int:
         """Returns the number of rows changed."""

@@ -76,4 +76,4 @@ async def _live(access: Access, sequence: int) -> AsyncIterator[bytes]:
 
 
 def _id(entry: Entry) -> str:
-    return event_id(entry.stream, entry.version)
+    return event_id(entry)

@@ -30,7 +30,7 @@ def _event(topic: str) -> Schema:
     kind, data = topic.partition(".")[0], _data(topic)
     attributes = {
         "specversion": {"const": "1.0"},
-        "id": _text("`<workspace>/<aggregate>/<subject>/<aggregateversion>`. A repeat has the same one."),
+        "id": _text("Names one event for good, even across a restore. A repeat has the same one."),
         "source": {"type": "string", "format": "uri-reference"},
         "type": {"const": TYPE_PREFIX + topic},
         "subject": _text(f"The {kind}'s id."),

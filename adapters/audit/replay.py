@@ -87,7 +87,7 @@ def _stored_event(entry: log.Entry) -> AnyEvent:
     try:
         return entry.event()
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise Problem(f"The event {event_id(entry.stream, entry.version)} cannot be read.") from None
+        raise Problem(f"The event {event_id(entry)} cannot be read.") from None
 
 
 def _schedule(schedule: Schedule) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class Relay:
         return 0
 
     def _unpublished(self, sql: Sql) -> tuple[int, str, list[log.Entry], float]:
-        query = "SELECT position, note, holder, held_until FROM marks WHERE name = 'relay'"
+        query = "SELECT position, note, holder, held_until FROM positions WHERE name = 'relay'"
         position, note, holder, held_until = sql.all(query)[0]
         turn_left = (held_until or 0) - self._store.clock().timestamp()
         if holder != self._node and 0 < turn_left <= _TURN_SECONDS:
@@ -57,7 +57,7 @@ class Relay:
     def _advance(self, start: int, note: str, reached: int, last_sequence: int, sql: Sql) -> None:
         # Only from where this batch began: meanwhile somebody may have gone further, or rewound.
         sql.execute(
-            "UPDATE marks SET position = ?, note = ?, holder = ?, held_until = ? "
+            "UPDATE positions SET position = ?, note = ?, holder = ?, held_until = ? "
             "WHERE name = 'relay' AND position = ? AND note = ?",
             (
                 *(reached, f"{last_sequence} {self._identity}", self._node),
@@ -89,17 +89,17 @@ class Relay:
 
         position = bisect_left(range(log.head(sql)), True, key=is_kept)
         sql.execute(
-            "UPDATE marks SET position = ?, note = ? WHERE name = 'relay' AND coalesce(note, '') = ?",
+            "UPDATE positions SET position = ?, note = ? WHERE name = 'relay' AND coalesce(note, '') = ?",
             (position, f"{state.last_sequence} {state.identity}", note),
         )
 
 
 def _note(sql: Sql) -> str:
-    return sql.all("SELECT note FROM marks WHERE name = 'relay'")[0][0] or ""
+    return sql.all("SELECT note FROM positions WHERE name = 'relay'")[0][0] or ""
 
 
 def _message(entry: log.Entry) -> Message:
     body = public_json(entry)
     if len(body) > _LARGEST_MESSAGE:
         body = public_json(entry, with_data=False)
-    return Message(subject(entry.workspace, entry.topic), event_id(entry.stream, entry.version), body)
+    return Message(subject(entry.workspace, entry.topic), event_id(entry), body)

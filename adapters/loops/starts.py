@@ -100,7 +100,7 @@ class Starts:
                 stream,
                 next_at=retry_at.timestamp(),
                 holder=None,
-                errors=attempts.errors,
+                error_count=attempts.errors,
                 first_at=attempts.first_at.timestamp(),
                 job_may_exist=int(attempts.job_may_exist),
                 problem=answer.reason,
@@ -111,7 +111,7 @@ class Starts:
 
 def _attempts(ticket: Ticket, now: datetime, via: Feed) -> Attempts:
     first_at = min(moment(ticket.first_at), now) if ticket.first_at else now
-    return Attempts(ticket.attempts + 1, ticket.errors, first_at, now, ticket.may_have_arrived, via)
+    return Attempts(ticket.attempts + 1, ticket.error_count, first_at, now, ticket.may_have_arrived, via)
 
 
 def _check(

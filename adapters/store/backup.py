@@ -4,12 +4,13 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from timekept.adapters.data_folder import DataFolder
-from timekept.adapters.store import log, schema
+from timekept.adapters.store import log, restore, schema
 from timekept.adapters.store.database import CannotStart
 from timekept.adapters.store.sqlite import SQLite
 from timekept.adapters.store.vault import Vault
@@ -39,6 +40,8 @@ def back_up(folder: DataFolder, out: Path) -> Copied:
                 draft.write(name, key)
         with stored(draft) as sql:
             copied = describe(draft, sql)
+        with closing(SQLite(draft.events)) as database, database.writing() as sql:
+            restore.mark_as_backup(sql, datetime.now(UTC))
         _sync(draft.path)
         draft.path.rename(out)
     _sync(out.parent)

@@ -1,5 +1,8 @@
 """Events to stored rows and back, under stable names and with upcasting."""
 
+import re
+import secrets
+
 import orjson
 from eventsourcing.domain import DomainEventProtocol
 from eventsourcing.persistence import Mapper, StoredEvent
@@ -7,17 +10,31 @@ from eventsourcing.persistence import Mapper, StoredEvent
 from timekept.domain.base import AnyEvent, Event
 from timekept.domain.catalog import EVENTS
 
+_TAG = re.compile(rb'\{\s*"tag":\s*"(\w+)"')
 
-def encode(event: AnyEvent) -> bytes:
+
+def new_tag() -> bytes:
+    return secrets.token_hex(6).encode()
+
+
+def tag_of(state: object) -> str | None:
+    """The tag comes first in a state, so an event's id needs no parsing of the rest."""
+    found = _TAG.match(state) if isinstance(state, bytes) else None  # SQLite lets an edit store any type.
+    return found[1].decode() if found else None
+
+
+def encode(event: AnyEvent, tag: bytes) -> bytes:
     kind = type(event)
     state = kind.__pydantic_serializer__.to_json(event, exclude_none=True)
-    return state if kind.class_version == 1 else b'{"class_version":%d,%b' % (kind.class_version, state[1:])
+    shape = b"" if kind.class_version == 1 else b'"class_version":%d,' % kind.class_version
+    return b'{"tag":"%b",%b%b' % (tag, shape, state[1:])
 
 
 def decode(stream: str, version: int, topic: str, state: bytes) -> AnyEvent:
     kind, facts = EVENTS[topic], orjson.loads(state)
     for old in range(facts.pop("class_version", 1), kind.class_version):
         getattr(kind, f"upcast_v{old}_v{old + 1}")(facts)
+    facts.pop("tag", None)
     facts["originator_id"] = stream
     facts["originator_version"] = version
     event: AnyEvent = kind.__pydantic_validator__.validate_python(facts)
@@ -30,7 +47,9 @@ class EventMapper(Mapper[str]):
     def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredEvent:
         assert isinstance(domain_event, Event)
         event = domain_event
-        return StoredEvent(event.originator_id, event.originator_version, event.TOPIC, encode(event))
+        return StoredEvent(
+            event.originator_id, event.originator_version, event.TOPIC, encode(event, new_tag())
+        )
 
     def to_domain_event(self, stored_event: StoredEvent) -> AnyEvent:
         row = stored_event

@@ -64,6 +64,7 @@ class _Sql:
     }
     errors: type[Exception] = psycopg.Error
     position = "notification_id"
+    clock = "extract(epoch FROM clock_timestamp())::float8"
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._cursor = connection.cursor(row_factory=tuple_row, binary=True)

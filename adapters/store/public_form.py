@@ -10,14 +10,16 @@ from typing import Any
 import orjson
 
 from timekept.adapters.store.log import Entry
-from timekept.adapters.store.mapper import decode
+from timekept.adapters.store.mapper import decode, tag_of
 from timekept.domain.base import AnyEvent
 
 TYPE_PREFIX = "timekept."
 
 
-def event_id(stream: str, version: int) -> str:
-    return f"{stream}/{version}"
+def event_id(entry: Entry) -> str:
+    """A restored store gives out versions again, so the commit's tag keeps ids apart. Format 1 stored none."""
+    address, tag = f"{entry.stream}/{entry.version}", tag_of(entry.state)
+    return f"{address}.{tag}" if tag else address
 
 
 def cloud_event(entry: Entry) -> dict[str, Any]:
@@ -25,10 +27,11 @@ def cloud_event(entry: Entry) -> dict[str, Any]:
     workspace, kind, id = stream.split("/")
     data = orjson.loads(state)
     data.pop("private", None)
+    data.pop("tag", None)
     data[f"{kind}_id"] = id
     return {
         "specversion": "1.0",
-        "id": event_id(stream, version),
+        "id": event_id(entry),
         "source": f"/timekept/workspaces/{workspace}",
         "type": TYPE_PREFIX + topic,
         "subject": id,
@@ -56,7 +59,7 @@ def public_json(entry: Entry, *, with_data: bool = True) -> bytes:
         return canonical(event)
     except (ValueError, KeyError, TypeError, AttributeError):
         # A damaged row must not stop those who follow the log. It goes out as what it is.
-        id, time = event_id(entry.stream, entry.version), "1970-01-01T00:00:00Z"
+        id, time = event_id(entry), "1970-01-01T00:00:00Z"
         damaged = {"id": id, "source": "/timekept", "type": f"{TYPE_PREFIX}unreadable", "time": time}
         return canonical({"specversion": "1.0", **damaged})
 

@@ -6,13 +6,11 @@ from collections.abc import Callable
 from timekept.adapters.store.database import CannotStart, Database
 from timekept.projections.tables import Sql, Table, one
 
-FORMAT = 1
-# Each entry takes a store from the format that is its key to the next.
-MIGRATIONS: dict[int, Callable[[Sql], None]] = {}
+FORMAT = 2
 
 META = Table("meta", {"name": "text", "value": "text"})
-MARKS = Table(
-    "marks", {"name": "text", "position": "int", "note": "text", "holder": "text", "held_until": "time"}
+POSITIONS = Table(
+    "positions", {"name": "text", "position": "int", "note": "text", "holder": "text", "held_until": "time"}
 )
 SNAPSHOTS = Table("snapshots", {"stream": "text", "version": "int", "shape": "text", "state": "bytes"})
 SECRETS = Table("secrets", {"name": "text", "ciphertext": "text"})
@@ -43,6 +41,7 @@ KEYS = Table(
 SESSIONS = Table(
     "sessions", {"hash": "text", "key_id": "text", "expires_at": "time"}, indexes=("(expires_at)",)
 )
+USED_LINKS = Table("used_links", {"signature": "text", "expires_at": "time"})
 TICKETS = Table(
     "tickets",
     {
@@ -52,7 +51,7 @@ TICKETS = Table(
         "next_at": "time",
         "holder": "text",
         "attempts": "int",
-        "errors": "int",
+        "error_count": "int",
         "first_at": "time",
         "job_may_exist": "flag",
         "problem": "text",
@@ -70,7 +69,7 @@ REPLIES = Table(
     {"id": "text", "request": "text", "ciphertext": "text", "created_at": "time"},
     indexes=("(created_at)",),
 )
-VOUCHERS = Table("vouchers", {"position": "int", "first": "int", "digest": "text"})
+VOUCHERS = Table("commit_macs", {"position": "int", "first": "int", "digest": "text"})
 LINKS = Table(
     "links",
     {"position": "int", "workspace": "text", "sequence": "int", "hash": "text"},
@@ -99,6 +98,7 @@ WEBHOOKS = Table(
         "topics": "text",
         "secret": "text",
         "created_at": "time",
+        "disabled_at": "time",
     },
     indexes=("(workspace, position)",),
 )
@@ -118,10 +118,25 @@ DELIVERIES = Table(
     indexes=("(webhook_id, next_at) WHERE next_at IS NOT NULL", "(webhook_id, position)", "(created_at)"),
 )
 TABLES = (
-    *(META, MARKS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, SESSIONS, TICKETS, EARLY_NEWS, REPLIES),
-    *(VOUCHERS, LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES),
+    *(META, POSITIONS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, SESSIONS, TICKETS, EARLY_NEWS, REPLIES),
+    *(VOUCHERS, LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES, USED_LINKS),
 )
 _MARK_NAMES = ("command", "relay", "seals", "webhooks")
+
+
+def _to_format_2(sql: Sql) -> None:
+    sql.lock("log")
+    # A node of format 1 checks the format only at its start. If one is still running, it would misread, seal and
+    # publish newer events. With these three names gone, it can neither commit, follow the log nor take a run.
+    sql.execute("ALTER TABLE marks RENAME TO positions")
+    sql.execute("ALTER TABLE vouchers RENAME TO commit_macs")
+    sql.execute("ALTER TABLE tickets RENAME COLUMN errors TO error_count")
+    sql.execute(f"ALTER TABLE webhooks ADD COLUMN disabled_at {sql.types['time']}")
+    USED_LINKS.create(sql)
+
+
+# Each entry takes a store from the format that is its key to the next.
+MIGRATIONS: dict[int, Callable[[Sql], None]] = {1: _to_format_2}
 
 
 def prepare(database: Database) -> str:
@@ -131,7 +146,7 @@ def prepare(database: Database) -> str:
         if not database.has_table(sql, META.name):
             create_tables(database, sql)
             META.insert(sql, [("format", str(FORMAT)), ("store_id", secrets.token_hex(8))])
-            MARKS.insert(sql, [(name, 0, None, None, None) for name in _MARK_NAMES])
+            POSITIONS.insert(sql, [(name, 0, None, None, None) for name in _MARK_NAMES])
         for version in range(require_known_format(sql), FORMAT):
             MIGRATIONS[version](sql)
             sql.execute("UPDATE meta SET value = ? WHERE name = 'format'", (str(version + 1),))
@@ -156,8 +171,8 @@ def require_known_format(sql: Sql) -> int:
 
 def mark(sql: Sql, name: str) -> int:
     """How far a reader of the log has come."""
-    return int(one(sql, "SELECT position FROM marks WHERE name = ?", (name,)))
+    return int(one(sql, "SELECT position FROM positions WHERE name = ?", (name,)))
 
 
 def set_mark(sql: Sql, name: str, position: int) -> None:
-    sql.execute("UPDATE marks SET position = ? WHERE name = ?", (position, name))
+    sql.execute("UPDATE positions SET position = ? WHERE name = ?", (position, name))

@@ -32,6 +32,7 @@ class _Sql:
     }
     errors: type[Exception] = sqlite3.Error
     position = "rowid"
+    clock = "NULL"
 
     def __init__(self, cursor: sqlite3.Cursor) -> None:
         self._cursor = cursor

@@ -26,7 +26,7 @@ class Ticket(NamedTuple):
     next_at: float
     holder: str | None
     attempts: int
-    errors: int
+    error_count: int
     first_at: float | None
     job_may_exist: int
     problem: str | None
@@ -40,7 +40,9 @@ class Ticket(NamedTuple):
 
 def issue(rows: Rows, run: Run, phase: Phase, next_at: float) -> None:
     agent = Agent.stream_of(run.workspace, run.agent)
-    rows.put(run.stream, agent=agent, phase=phase, next_at=next_at, attempts=0, errors=0, job_may_exist=0)
+    rows.put(
+        run.stream, agent=agent, phase=phase, next_at=next_at, attempts=0, error_count=0, job_may_exist=0
+    )
 
 
 def first(event: RunDeclared, next_at: float) -> Ticket:

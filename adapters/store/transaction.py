@@ -8,7 +8,7 @@ from lru import LRU
 
 from timekept.adapters.store import log, tickets
 from timekept.adapters.store.log import Damaged
-from timekept.adapters.store.mapper import encode
+from timekept.adapters.store.mapper import encode, new_tag
 from timekept.adapters.store.schema import TICKETS
 from timekept.adapters.store.tickets import Ticket
 from timekept.domain.base import A, Aggregate, AnyEvent
@@ -40,6 +40,7 @@ class Transaction:
         self._cache = cache
         self._consumer_grace = consumer_grace
         self._seen: dict[str, Aggregate | Damaged | None] = {}
+        self._tag = new_tag()
         self._written = 0
         self._snapshots: dict[str, Aggregate] = {}
 
@@ -99,7 +100,7 @@ class Transaction:
         return found
 
     def _keep(self, changes: Changes) -> None:
-        states = [encode(event) for event in changes.events]  # First, since it alone can fail.
+        states = [encode(event, self._tag) for event in changes.events]  # First, since it alone can fail.
         self._seen.update(changes.changed)
         self.changed.update(changes.changed)
         self.events += changes.events

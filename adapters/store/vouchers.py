@@ -45,7 +45,7 @@ def stretch_after(sql: Sql, vault: Vault, position: int, size: int) -> Stretch:
 
 
 def discard(sql: Sql, until: int) -> None:
-    sql.execute("DELETE FROM vouchers WHERE position <= ?", (until,))
+    sql.execute("DELETE FROM commit_macs WHERE position <= ?", (until,))
 
 
 def _digest(vault: Vault, entries: Sequence[Row]) -> str:

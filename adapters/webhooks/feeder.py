@@ -5,6 +5,7 @@ from hashlib import sha256
 
 from timekept.adapters.loops.loop import IDLE
 from timekept.adapters.store import log
+from timekept.adapters.store.public_form import event_id
 from timekept.adapters.store.schema import DELIVERIES, mark, set_mark
 from timekept.adapters.store.store import Store
 from timekept.adapters.webhooks.notices import WATCHED, notice_of
@@ -53,8 +54,8 @@ class Feeder:
         if notice is None:
             return
         now = self._store.clock().timestamp()
-        query = "SELECT id, topics FROM webhooks WHERE workspace = ? AND position < ?"
+        query = "SELECT id, topics FROM webhooks WHERE workspace = ? AND position < ? AND disabled_at IS NULL"
         for webhook_id, topics in sql.all(query, (entry.workspace, entry.position)):
             if notice.topic in topics.split():
-                id = f"msg_{sha256(f'{webhook_id} {entry.position}'.encode()).hexdigest()[:32]}"
+                id = f"msg_{sha256(f'{webhook_id} {event_id(entry)}'.encode()).hexdigest()[:32]}"
                 yield id, webhook_id, entry.position, notice.topic, "pending", 0, now, None, now

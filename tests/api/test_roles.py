@@ -66,7 +66,7 @@ def test_every_route_admits_its_roles_and_nobody_else(sqlite_world):
 
 
 def commands(world):
-    return world.sql("SELECT position FROM marks WHERE name = 'command'")
+    return world.sql("SELECT position FROM positions WHERE name = 'command'")
 
 
 def without_key(world, method, url, options):

@@ -27,3 +27,8 @@ def events_in(lines):
 def first_problem(result):
     assert not result.ok
     return result.problems[0]
+
+
+def untagged(event_id):
+    """An id less its commit's tag, which is random."""
+    return event_id.partition(".")[0]

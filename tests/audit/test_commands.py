@@ -103,7 +103,7 @@ def test_an_export_can_be_piped_in():
 @pytest.mark.usefixtures("here")
 def test_a_tampered_file_exits_1_and_its_text_cannot_steer_the_terminal():
     path = Path("export.jsonl")
-    path.write_bytes(path.read_bytes().replace(b'"id":"acme/workspace/acme/2"', rb'"id":"\u001b[2J"'))
+    path.write_bytes(path.read_bytes().replace(b'"id":"acme/workspace/acme/2', rb'"id":"\u001b[2J'))
     assert r"Event 2 (\x1b[2J) does not match its hash" in failure(
         "audit verify export.jsonl --jwks audit-keys.json"
     )

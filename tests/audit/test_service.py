@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.audit import story
-from tests.audit.auditor import events_in, export, first_problem, keys, verified
+from tests.audit.auditor import events_in, export, first_problem, keys, untagged, verified
 from tests.support.world import HOURLY
 from timekept.adapters.audit import export as exporting
 from timekept.adapters.audit.verify import verify_export, verify_report
@@ -30,7 +30,9 @@ def position(world):
 
 
 def sequence_of(team, event_id):
-    return next(sequence for sequence, event in events_in(export(team)).items() if event["id"] == event_id)
+    return next(
+        sequence for sequence, event in events_in(export(team)).items() if untagged(event["id"]) == event_id
+    )
 
 
 def edit(world, stream, version, old, new):
@@ -74,12 +76,12 @@ def test_an_export_is_the_same_whatever_the_size_of_its_pages(team, schedule, mo
 
 def test_an_event_edited_in_the_database_is_named(world, team, schedule):
     edit(world, schedule, 3, b'"clock"', b'"clerk"')
-    assert first_problem(verified(team)).event_id == f"{schedule}/3"
+    assert untagged(first_problem(verified(team)).event_id) == f"{schedule}/3"
 
 
 def test_an_event_damaged_in_the_database_is_named(world, team, schedule):
     edit(world, schedule, 3, b"{", b"")
-    assert first_problem(verified(team)).event_id == f"{schedule}/3"
+    assert untagged(first_problem(verified(team)).event_id) == f"{schedule}/3"
 
 
 @pytest.mark.parametrize("with_its_link", [False, True])
@@ -110,7 +112,7 @@ def test_an_event_slipped_into_the_database_is_named(world, team, schedule, posi
         schedule,
     )
     problem = first_problem(verified(team))
-    assert (problem.event_id, "it was added" in problem.message) == (f"{schedule}/5", True)
+    assert (untagged(problem.event_id), "it was added" in problem.message) == (f"{schedule}/5", True)
 
 
 def test_an_event_added_at_the_end_of_the_database_is_named(world, team, schedule, position):
@@ -122,7 +124,7 @@ def test_an_event_added_at_the_end_of_the_database_is_named(world, team, schedul
         "FROM stored_events WHERE originator_id = ? AND originator_version = 4",
         schedule,
     )
-    assert first_problem(verified(team)).event_id == f"{schedule}/5"
+    assert untagged(first_problem(verified(team)).event_id) == f"{schedule}/5"
 
 
 @pytest.mark.parametrize("with_their_links", [False, True])
@@ -198,7 +200,7 @@ def test_a_rebuild_and_a_restart_never_sign_altered_history(world, team, schedul
     world.start()
     world.go_to("2027-03-01T04:00Z")
     assert len(team.runs()) == 4
-    assert first_problem(verified(team)).event_id == f"{schedule}/3"
+    assert untagged(first_problem(verified(team)).event_id) == f"{schedule}/3"
 
 
 def test_history_verifies_across_a_key_rotation_and_only_with_both_keys(world, team, schedule):

@@ -7,7 +7,7 @@ from timekept.adapters.audit import export
 from timekept.adapters.audit.verify import verify_export
 from timekept.adapters.loops.projector import Projector
 from timekept.adapters.service import VIEWS
-from timekept.adapters.store import signing_keys
+from timekept.adapters.store import log, signing_keys
 from timekept.adapters.store.public_form import event_id
 from timekept.adapters.store.sqlite import SQLite
 from timekept.domain.workspace import Workspace
@@ -41,8 +41,8 @@ def unpublished(world):
     if not world.plan.has_bus:
         return []
     with world.store.reading() as sql:
-        rows = sql.all("SELECT originator_id, originator_version FROM stored_events")
-    return [f"{id} is not on the bus" for row in rows if (id := event_id(*row)) not in world.broker.ids]
+        entries = log.after(sql, 0, 10**9)
+    return [f"{id} is not on the bus" for each in entries if (id := event_id(each)) not in world.broker.ids]
 
 
 def unsealed(world):

@@ -82,7 +82,7 @@ def test_an_event_of_an_older_shape_is_upcast(monkeypatch):
     place = {"originator_id": "w/workspace/w", "originator_version": 2, "at": START, "actor": SETUP}
     expected = After(**place, title="Acme")
     for event in (Before(**place, name="Acme"), expected):
-        assert mapper.decode("w/workspace/w", 2, After.TOPIC, mapper.encode(event)) == expected
+        assert mapper.decode("w/workspace/w", 2, After.TOPIC, mapper.encode(event, b"1a")) == expected
 
 
 def test_a_firing_whose_commit_was_never_confirmed_starts_without_waiting_for_its_lease(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.audit.auditor import first_problem, verified
+from tests.audit.auditor import first_problem, untagged, verified
 from timekept.adapters.audit import sealer
 from timekept.domain.commands import workspaces
 from timekept.domain.values import SETUP
@@ -16,7 +16,7 @@ def unsealed(world, team):
     assert verified(team).ok
     store = world.service.store
     workspace = world.run(store.execute(SETUP, lambda changes: workspaces.grant(changes, "acme", 7, "grant")))
-    assert world.sql("SELECT count(*) FROM vouchers") == [(1,)]
+    assert world.sql("SELECT count(*) FROM commit_macs") == [(1,)]
     return workspace.version
 
 
@@ -41,14 +41,14 @@ def test_rows_that_wait_for_the_sealer_are_sealed_after_a_restart(world, team, u
     world.crash()
     world.start()
     assert verified(team).ok
-    assert world.sql("SELECT count(*) FROM vouchers") == [(0,)]
+    assert world.sql("SELECT count(*) FROM commit_macs") == [(0,)]
 
 
 def test_a_row_edited_before_it_was_sealed_is_never_signed(world, team, unsealed):
     forged = state_of(world, unsealed).replace(b'"runs":7', b'"runs":9')
     where = "WHERE originator_id = ? AND originator_version = ?"
     world.sql(f"UPDATE stored_events SET state = ? {where}", forged, STREAM, unsealed)
-    assert first_problem(verified(team)).event_id == f"{STREAM}/{unsealed}"
+    assert untagged(first_problem(verified(team)).event_id) == f"{STREAM}/{unsealed}"
 
 
 @pytest.mark.parametrize("goes_on", [False, True])
@@ -56,7 +56,7 @@ def test_an_appended_row_that_breaks_no_rule_is_never_signed(world, team, unseal
     copy_of_the_grant(world, unsealed + 1, state_of(world, unsealed))
     if goes_on:
         team.schedule()
-    assert first_problem(verified(team)).event_id == f"{STREAM}/{unsealed + 1}"
+    assert untagged(first_problem(verified(team)).event_id) == f"{STREAM}/{unsealed + 1}"
     assert verified(world.team("other")).ok
 
 
