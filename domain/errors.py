@@ -4,10 +4,11 @@
 class Refusal(Exception):
     """The state of things does not allow the command. `code` is stable; the message is for people."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, **details: str) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
+        self.details = details
 
 
 class NotFound(Refusal):

@@ -21,6 +21,10 @@ def _written_as_a_date(value: object) -> object:
     raise ValueError("must be a date such as 2027-12-27")
 
 
+class UnknownCountry(ValueError):
+    """The holidays package does not know the country or the subdivision."""
+
+
 class Excluded(NamedTuple):
     reason: Literal["excluded_date", "public_holiday"]
     holiday: str | None = None
@@ -37,9 +41,12 @@ class Exclude(Value):
         try:
             if self.holidays:
                 _public_holidays(self.holidays, 2000)
-        except NotImplementedError:
+        except UnknownCountry:
             problem = f"no holidays are known for {self.holidays!r}; give a code such as 'DE' or 'DE-BY'"
             raise Invalid("exclude.holidays", problem) from None
+
+    def lists_no_holiday_in(self, year: int) -> bool:
+        return self.holidays is not None and not _public_holidays(self.holidays, year)
 
     def why(self, day: date) -> Excluded | None:
         if day in self.dates:
@@ -59,5 +66,8 @@ def _public_holidays(code: str, year: int) -> Mapping[date, str]:
     import holidays  # Slow to import, and few schedules need it.
 
     country, _, subdivision = code.partition("-")
-    # The language is fixed so that the recorded name does not depend on a node's locale.
-    return dict(holidays.country_holidays(country, subdivision or None, years=year, language="en_US"))
+    try:
+        # The language is fixed so that the recorded name does not depend on a node's locale.
+        return dict(holidays.country_holidays(country, subdivision or None, years=year, language="en_US"))
+    except NotImplementedError:
+        raise UnknownCountry(code) from None

@@ -2,6 +2,11 @@
 
 from timekept.domain.schedule import PauseReason
 
+KEY_REVOKED = (
+    "The key that registered the agent is revoked, so the agent is not called.",
+    "Start it with a new key from `timekept agent env`; its schedules then go on by themselves.",
+)
+
 PAUSES: dict[PauseReason, tuple[str, str]] = {
     "manual": ("A manager paused it.", "Resume it."),
     "maintenance": ("It was paused for maintenance.", "Resume it, or resume all."),
@@ -31,6 +36,7 @@ OCCURRENCES: dict[str, str] = {
     "previous_run_active": "The previous run was still going.",
     "excluded_date": "The date is excluded.",
     "public_holiday": "The day is a public holiday.",
+    "agent_key_revoked": KEY_REVOKED[0],
     "schedule_paused": "The schedule was paused before the clock reached this time.",
     "schedule_cancelled": "The schedule was cancelled before the clock reached this time.",
     "schedule_replaced": "The schedule was replaced before the clock reached this time.",
@@ -45,6 +51,7 @@ RUNS: dict[str, str] = {
     "results": "The results call said so.",
     "cancelled_by_manager": "A manager ended it.",
     "capability_withdrawn": "The agent withdrew the capability before the job was sent.",
+    "agent_key_revoked": KEY_REVOKED[0],
     "timeout": "It ran past its timeout.",
     "no_way_to_know": "The timeout passed, and the agent has no sync action to ask.",
     "unreachable": "The agent could not be reached. Check that it runs at its registered URL.",

@@ -1,8 +1,10 @@
 """A schedule, and the events of its life."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import filterfalse, islice
 from typing import ClassVar, Literal
 
 from timekept.domain.base import Aggregate, Event
@@ -25,11 +27,13 @@ SkipReason = Literal[
     "previous_run_active",
     "excluded_date",
     "public_holiday",
+    "agent_key_revoked",
     "schedule_paused",
     "schedule_cancelled",
     "schedule_replaced",
 ]
 PAUSES_BY_PEOPLE = ("manual", "maintenance")
+CLOCK_SKEW = timedelta(minutes=1)  # A clock that steps back by less is simply waited for.
 
 
 @dataclass(slots=True)
@@ -44,10 +48,13 @@ class Schedule(Aggregate):
     created_at: datetime
     created_by: Actor
     next_due_at: datetime | None
+    planned_at: datetime  # What the clock read when it last decided a time or set the next one.
     replaces: str | None
     last_run_id: str | None
     status: ScheduleStatus = "active"
     pause_reason: PauseReason | None = None
+    paused_at: datetime | None = None
+    paused_by: Actor | None = None
     replaced_by: str | None = None
     decided_until: datetime | None = None
     runs_fired: int = 0
@@ -62,13 +69,35 @@ class Schedule(Aggregate):
     def is_live(self) -> bool:
         return self.status in ("active", "paused")
 
+    @property
+    def runs_left(self) -> int | None:
+        return self.terms.max_runs and self.terms.max_runs - self.runs_fired
+
+    def is_ahead_of(self, now: datetime) -> bool:
+        """Whether a clock that was ahead of this one put its next time off."""
+        latest = max(self.planned_at, self.decided_until or self.planned_at)
+        return latest > now + CLOCK_SKEW and not (self.next_due_at and self.next_due_at <= now)
+
     def next_after(self, after: datetime) -> datetime | None:
-        timetable = self.timetable
-        due_at = timetable.next_after(after)
-        for fired_at in self.already_fired:  # They are in order, so one pass steps over them all.
-            if fired_at == due_at:
-                due_at = timetable.next_after(fired_at)
-        return due_at
+        return next_unfired(self.timetable, after, self.already_fired)
+
+    def next_starts(self, now: datetime, count: int) -> list[datetime]:
+        """When its next runs would start if it were active."""
+        timetable, after = self.timetable, max(now, self.decided_until or now)
+        times = filterfalse(self.already_fired.__contains__, timetable.runnable_after(after))
+        left = count if self.runs_left is None else min(count, self.runs_left)
+        return [timetable.start_of(due_at) for due_at in islice(times, left)]
+
+
+def next_unfired(timetable: Timetable, after: datetime, fired: tuple[datetime, ...]) -> datetime | None:
+    """`fired` is in order, so one pass steps over it all."""
+    due_at = timetable.next_after(after)
+    for fired_at in islice(fired, bisect_left(fired, after), None) if fired else ():
+        if due_at is None or fired_at > due_at:
+            break
+        if fired_at == due_at:
+            due_at = timetable.next_after(fired_at)
+    return due_at
 
 
 @lru_cache(maxsize=4096)
@@ -83,7 +112,10 @@ class StoredInput(Value):
 
 
 class ScheduleCreated(Event[Schedule]):
-    """A schedule was made. A successor names the one it replaces, and takes over its last run."""
+    """A schedule was made. A successor names the one it replaces.
+
+    It takes over that one's last run, the times decided, and the count of runs toward an unchanged `max_runs`.
+    """
 
     TOPIC = "schedule.created"
     terms: Terms
@@ -93,6 +125,9 @@ class ScheduleCreated(Event[Schedule]):
     next_due_at: datetime
     replaces: str | None = None
     last_run_id: str | None = None
+    decided_until: datetime | None = None
+    already_fired: tuple[datetime, ...] | None = None
+    runs_fired: int | None = None
     private: StoredInput | None = None
 
     def create(self, workspace: str, id: str) -> Schedule:
@@ -107,8 +142,12 @@ class ScheduleCreated(Event[Schedule]):
             created_at=self.at,
             created_by=_shared(self.actor),
             next_due_at=self.next_due_at,
+            planned_at=self.at,
             replaces=self.replaces,
             last_run_id=self.last_run_id,
+            decided_until=self.decided_until,
+            already_fired=self.already_fired or (),
+            runs_fired=self.runs_fired or 0,
         )
 
 
@@ -117,6 +156,7 @@ class OccurrenceDecided(Event[Schedule]):
     next_due_at: datetime | None = None
 
     def apply(self, schedule: Schedule) -> None:
+        schedule.planned_at = self.at
         schedule.decided_until = self.due_at
         schedule.next_due_at = self.next_due_at
 
@@ -155,18 +195,25 @@ class ScheduleMissed(OccurrenceDecided):
 
 
 class SchedulePaused(Event[Schedule]):
-    """Firing stopped, or stays stopped for a new reason. `due_at` is the occurrence at which it paused itself."""
+    """Firing stopped, or stays stopped for a new reason. `due_at` is the occurrence at which it paused itself.
+
+    A successor that takes over a pause has `paused_at` and `paused_by`, which tell of the original.
+    """
 
     TOPIC = "schedule.paused"
     agent: str
     reason: PauseReason
     due_at: datetime | None = None
+    paused_at: datetime | None = None
+    paused_by: Actor | None = None
 
     def apply(self, schedule: Schedule) -> None:
         schedule.status = "paused"
         schedule.pause_reason = self.reason
+        schedule.paused_at, schedule.paused_by = self.paused_at or self.at, self.paused_by or self.actor
         schedule.next_due_at = None
-        schedule.decided_until = self.due_at or schedule.decided_until
+        if self.due_at:
+            schedule.planned_at, schedule.decided_until = self.at, self.due_at
 
 
 class ScheduleResumed(Event[Schedule]):
@@ -179,20 +226,28 @@ class ScheduleResumed(Event[Schedule]):
         if schedule.pause_reason == "too_many_failures":
             schedule.failures = 0
         schedule.status = "active"
-        schedule.pause_reason = None
+        schedule.pause_reason = schedule.paused_at = schedule.paused_by = None
+        schedule.planned_at = self.at
         schedule.next_due_at = self.next_due_at
 
 
 class ScheduleCorrected(Event[Schedule]):
-    """A clock that ran ahead had decided times that are still to come. They are open again, unless fired."""
+    """A clock that ran ahead had decided times that are still to come. They are open again, unless fired.
+
+    With `next_due_at` the schedule is active, even if that clock had completed it. Without, it is paused.
+    """
 
     TOPIC = "schedule.corrected"
     was_decided_until: datetime
     already_fired: tuple[datetime, ...]
+    next_due_at: datetime | None = None
+    agent: str | None = None
 
     def apply(self, schedule: Schedule) -> None:
-        schedule.decided_until = self.at
+        schedule.planned_at = schedule.decided_until = self.at
         schedule.already_fired = self.already_fired
+        if self.next_due_at:
+            schedule.status, schedule.next_due_at = "active", self.next_due_at
 
 
 class FailuresCounted(Event[Schedule]):
@@ -214,7 +269,7 @@ class ScheduleCancelled(Event[Schedule]):
 
     def apply(self, schedule: Schedule) -> None:
         schedule.status = "cancelled"
-        schedule.pause_reason = schedule.next_due_at = None
+        schedule.pause_reason = schedule.paused_at = schedule.paused_by = schedule.next_due_at = None
         schedule.replaced_by = self.replaced_by
 
 

@@ -1,6 +1,6 @@
 """When a schedule's terms fall due. The preview, the clock and the audit all ask this module."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, time, timedelta
 from hashlib import sha256
 from itertools import islice
@@ -89,6 +89,22 @@ class Timetable(NamedTuple):
         """When the first runs of a new schedule would start."""
         count = min(count, self.terms.max_runs or count)
         return [self.start_of(due_at) for due_at in islice(self.runnable_after(after), count)]
+
+    def warnings(self, after: datetime, shown: Iterable[datetime] = ()) -> list[str]:
+        """About the year of the next due time, the year after it, and the years of the times `shown`."""
+        exclude = self.terms.exclude
+        if not (exclude and exclude.holidays and (first := self.next_after(after))):
+            return []
+        last_day = self._local(first).replace(month=12, day=31, hour=12)
+        times = (first, self.next_after(self._end_of_day(last_day)), *shown)
+        years = sorted({self._local(each).year for each in times if each})
+        if not (unlisted := [str(year) for year in years if exclude.lists_no_holiday_in(year)]):
+            return []
+        which = " or ".join(unlisted) if len(unlisted) < 3 else f"{unlisted[0]} and later years"
+        return [
+            f"No public holidays are listed for {exclude.holidays} in {which}, so none is excluded then. "
+            "Exclude those days by date."
+        ]
 
     def describe(self) -> str:
         terms = self.terms

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal, get_args
 
+from timekept.domain.agent import Agent
 from timekept.domain.base import Aggregate, Event
 from timekept.domain.values import Role
 
@@ -22,6 +23,7 @@ class Workspace(Aggregate):
     own_model_key: bool
     allowances: dict[Allowance, int]
     slots_used: int = 0
+    revoked_keys: frozenset[str] = frozenset()
 
     @property
     def runs_left(self) -> int | None:
@@ -34,6 +36,10 @@ class Workspace(Aggregate):
     @property
     def model_key(self) -> ModelKey:
         return "workspace" if self.own_model_key else "platform"
+
+    def has_revoked(self, agent: Agent) -> bool:
+        """Whether the key that gave the agent's address is revoked, so that the address may be anybody's."""
+        return agent.owner_key_id in self.revoked_keys
 
     def next_charge(self, already_taken: int = 0) -> ChargedTo | None:
         """What the next run counts against, or None when no run is left."""
@@ -150,6 +156,9 @@ class KeyRevoked(Event[Workspace]):
 
     TOPIC = "workspace.key_revoked"
     key_id: str
+
+    def apply(self, workspace: Workspace) -> None:
+        workspace.revoked_keys |= {self.key_id}
 
 
 class WebhookAdded(Event[Workspace]):

@@ -22,7 +22,8 @@ VIEW = View(
             "created_at": "time",
         },
         indexes=("(kind, position)", "(workspace, kind, position)", "(workspace, kind, name, position)"),
-    )
+    ),
+    revision=2,
 )
 
 

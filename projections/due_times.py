@@ -18,7 +18,7 @@ VIEW = View(
             "workspace": "text",
             "agent": "text",
             "wake_at": "time",
-            "decided_at": "time",
+            "planned_at": "time",
             "unreadable": "flag",
         },
         indexes=(
@@ -26,24 +26,46 @@ VIEW = View(
             "(workspace, agent)",
             "(stream) WHERE unreadable = 1",
         ),
-    )
+    ),
+    revision=2,
 )
 
 
 @VIEW.on(events.ScheduleCreated)
 def _created(rows: Rows, event: events.ScheduleCreated, _: int) -> None:
     wake_at = event.next_due_at.timestamp()
-    rows.put(event.originator_id, workspace=event.workspace, agent=event.terms.agent, wake_at=wake_at)
+    rows.put(
+        event.originator_id,
+        workspace=event.workspace,
+        agent=event.terms.agent,
+        wake_at=wake_at,
+        planned_at=event.at.timestamp(),
+    )
 
 
 @VIEW.on(events.ScheduleFired, events.ScheduleSkipped, events.ScheduleMissed, events.ScheduleResumed)
 def _moved_on(rows: Rows, event: events.OccurrenceDecided | events.ScheduleResumed, _: int) -> None:
-    rows.update(event.originator_id, wake_at=seconds(event.next_due_at), decided_at=event.at.timestamp())
+    rows.update(event.originator_id, wake_at=seconds(event.next_due_at), planned_at=event.at.timestamp())
 
 
 @VIEW.on(events.SchedulePaused)
 def _paused(rows: Rows, event: events.SchedulePaused, _: int) -> None:
     rows.update(event.originator_id, wake_at=None)
+    if event.due_at:
+        rows.update(event.originator_id, planned_at=event.at.timestamp())
+
+
+@VIEW.on(events.ScheduleCorrected)
+def _corrected(rows: Rows, event: events.ScheduleCorrected, _: int) -> None:
+    rows.update(event.originator_id, planned_at=event.at.timestamp())
+    if event.next_due_at:  # It may have been completed, and so have no row.
+        rows.put(
+            event.originator_id,
+            workspace=event.workspace,
+            agent=event.agent,
+            wake_at=event.next_due_at.timestamp(),
+            planned_at=event.at.timestamp(),
+        )
 
 
 @VIEW.on(events.ScheduleCancelled, events.ScheduleCompleted)
@@ -81,11 +103,11 @@ def live(sql: Sql, workspace: str, agent: str | None = None) -> list[str]:
     return sorted(stream for (stream,) in sql.all(f"SELECT stream FROM due_times {where}", params))
 
 
-def decided_after(sql: Sql, moment: datetime) -> tuple[int, float | None]:
-    """How many schedules were last moved on later than a moment, and the latest such time."""
-    query = "SELECT count(*), max(decided_at) FROM due_times WHERE decided_at > ?"
-    count, latest = sql.all(query, (moment.timestamp(),))[0]
-    return count, latest
+def planned_after(sql: Sql, moment: datetime) -> dict[str, float]:
+    """The schedules that were last moved on later than a moment, and when, by stream."""
+    return dict(
+        sql.all("SELECT stream, planned_at FROM due_times WHERE planned_at > ?", (moment.timestamp(),))
+    )
 
 
 def found_unreadable(sql: Sql, limit: int) -> list[str]:

@@ -39,7 +39,8 @@ VIEW = View(
             "(workspace, reason, due_at, position) WHERE reason <> 'due'",
             "(schedule_id, reason, due_at, position) WHERE reason <> 'due'",
         ),
-    )
+    ),
+    revision=2,
 )
 
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from timekept.domain.schedule import ScheduleCorrected, SchedulePaused, ScheduleResumed
+from timekept.projections import tables
 from timekept.projections.tables import Rows, Sql, Table, one
 from timekept.projections.view import View
 
@@ -11,7 +12,8 @@ VIEW = View(
         "pauses",
         {"position": "int", "stream": "text", "kind": "text", "since": "time"},
         indexes=("(stream, kind, since, position)",),
-    )
+    ),
+    revision=2,
 )
 
 
@@ -39,6 +41,11 @@ def last_before(sql: Sql, stream: str, kind: str, moment: datetime) -> int:
 def first_from(sql: Sql, stream: str, kind: str, moment: datetime) -> int:
     """The log position of the earliest such event at or after a moment, or 0."""
     return _position(sql, stream, kind, moment, "since >= ? ORDER BY since, position")
+
+
+def earliest(sql: Sql, stream: str, kind: str) -> datetime | None:
+    since = one(sql, "SELECT min(since) FROM pauses WHERE stream = ? AND kind = ?", (stream, kind))
+    return None if since is None else tables.moment(since)
 
 
 def _position(sql: Sql, stream: str, kind: str, moment: datetime, clauses: str) -> int:

@@ -1,5 +1,7 @@
 """Every schedule, for the agent's page and for lists."""
 
+from datetime import datetime
+
 from timekept.domain import schedule as events
 from timekept.projections.paging import Page, newest_first
 from timekept.projections.tables import Rows, Sql, Table, one, seconds
@@ -22,6 +24,9 @@ VIEW = View(
             "created_by": "text",
             "status": "text",
             "pause_reason": "text",
+            "paused_at": "time",
+            "paused_by": "text",
+            "completed_at": "time",
             "next_due_at": "time",
             "last_run_id": "text",
             "replaces": "text",
@@ -34,9 +39,12 @@ VIEW = View(
             "(workspace, agent, status, position)",
             "(workspace, name, position) WHERE name IS NOT NULL",
             "(pause_reason, workspace) WHERE pause_reason IS NOT NULL",
+            "(completed_at) WHERE completed_at IS NOT NULL",
         ),
-    )
+    ),
+    revision=2,
 )
+_NOT_PAUSED = dict.fromkeys(("pause_reason", "paused_at", "paused_by"))
 
 
 @VIEW.on(events.ScheduleCreated)
@@ -72,14 +80,27 @@ def _passed(rows: Rows, event: events.OccurrenceDecided, _: int) -> None:
 
 @VIEW.on(events.SchedulePaused)
 def _paused(rows: Rows, event: events.SchedulePaused, _: int) -> None:
-    rows.update(event.originator_id, status="paused", pause_reason=event.reason, next_due_at=None)
+    rows.update(
+        event.originator_id,
+        status="paused",
+        pause_reason=event.reason,
+        paused_at=(event.paused_at or event.at).timestamp(),
+        paused_by=str(event.paused_by or event.actor),
+        next_due_at=None,
+    )
 
 
 @VIEW.on(events.ScheduleResumed)
 def _resumed(rows: Rows, event: events.ScheduleResumed, _: int) -> None:
-    rows.update(
-        event.originator_id, status="active", pause_reason=None, next_due_at=seconds(event.next_due_at)
-    )
+    rows.update(event.originator_id, status="active", next_due_at=seconds(event.next_due_at), **_NOT_PAUSED)
+
+
+@VIEW.on(events.ScheduleCorrected)
+def _corrected(rows: Rows, event: events.ScheduleCorrected, _: int) -> None:
+    if event.next_due_at:
+        rows.update(
+            event.originator_id, status="active", next_due_at=event.next_due_at.timestamp(), completed_at=None
+        )
 
 
 @VIEW.on(events.ScheduleCancelled)
@@ -87,15 +108,15 @@ def _cancelled(rows: Rows, event: events.ScheduleCancelled, _: int) -> None:
     rows.update(
         event.originator_id,
         status="cancelled",
-        pause_reason=None,
         next_due_at=None,
         replaced_by=event.replaced_by,
+        **_NOT_PAUSED,
     )
 
 
 @VIEW.on(events.ScheduleCompleted)
 def _completed(rows: Rows, event: events.ScheduleCompleted, _: int) -> None:
-    rows.update(event.originator_id, status="completed", next_due_at=None)
+    rows.update(event.originator_id, status="completed", next_due_at=None, completed_at=event.at.timestamp())
 
 
 def page(
@@ -115,3 +136,10 @@ def newest_named(sql: Sql, workspace: str, name: str) -> str | None:
     query = "SELECT stream FROM schedules WHERE workspace = ? AND name = ? ORDER BY position DESC LIMIT 1"
     stream: str | None = one(sql, query, (workspace, name))
     return stream
+
+
+def completed_after(sql: Sql, moment: datetime) -> dict[str, float]:
+    """When each was completed, by stream."""
+    return dict(
+        sql.all("SELECT stream, completed_at FROM schedules WHERE completed_at > ?", (moment.timestamp(),))
+    )

@@ -116,22 +116,26 @@ class Rows:
     """Changes to a table keyed by its first column. Changes to one row merge, and are written together."""
 
     table: Table
+    edits: int = 0
     _put: dict[Any, dict[str, Any]] = field(default_factory=dict)
     _updated: dict[Any, dict[str, Any]] = field(default_factory=dict)
     _deleted: set[Any] = field(default_factory=set)
 
     def put(self, key: Any, /, **values: Any) -> None:
+        self.edits += 1
         self._put[key] = values
         self._updated.pop(key, None)
         self._deleted.discard(key)
 
     def update(self, key: Any, /, **values: Any) -> None:
+        self.edits += 1
         if (pending := self._put.get(key) or self._updated.get(key)) is not None:
             pending.update(values)
         else:
             self._updated[key] = values
 
     def delete(self, key: Any) -> None:
+        self.edits += 1
         self._put.pop(key, None)
         self._updated.pop(key, None)
         self._deleted.add(key)

@@ -14,7 +14,7 @@ Fold = Callable[[Rows, E, int], None]
 @dataclass(frozen=True)
 class View:
     table: Table
-    revision: int = 1  # Raise it when a fold changes. A change to the table is noticed without.
+    revision: int = 1  # Raise it with any change, so that a node of an older release leaves the view alone.
     folds: dict[str, Fold[Any]] = field(default_factory=dict)
 
     @property

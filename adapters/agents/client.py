@@ -1,7 +1,9 @@
 """`job.start`, `job.sync` and `job.stop`."""
 
 import asyncio
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 import orjson
@@ -9,6 +11,7 @@ import orjson
 from timekept.adapters.agents.replies import interpret
 from timekept.adapters.agents.targets import INVOKE, Target
 from timekept.adapters.agents.transport import LOST, Transport
+from timekept.adapters.agents.turns import Turns
 from timekept.adapters.store.store import Clock
 from timekept.adapters.store.vault import Vault
 from timekept.domain.news import Answer, Examination, Failure, News
@@ -25,6 +28,7 @@ class AgentClient:
         self._clock = clock
         self._timeouts: dict[str, asyncio.Future[Examination]] = {}
         self._stopping: set[str] = set()
+        self._turns: defaultdict[tuple[str, str], Turns] = defaultdict(lambda: Turns(QUESTION_SECONDS))
 
     async def start(self, target: Target, run: Run, input: bytes, scenarios: Sequence[str]) -> Answer:
         """Waits for the handler for as long as the run may last."""
@@ -40,6 +44,19 @@ class AgentClient:
             params["mission"] = {"id": run.mission_id, "metadata": metadata}
         seconds = max((run.deadline_at - self._clock()).total_seconds(), 1)
         return await self._invoke(target, run, "job.start", seconds, params)
+
+    @asynccontextmanager
+    async def turn(self, run: Run, give_up_after: float | None = None) -> AsyncIterator[None]:
+        """To be held round `examine`."""
+        turns = self._turns[run.workspace, run.agent]
+        await turns.take(give_up_after)
+        try:
+            yield
+        finally:
+            if shared := self._timeouts.get(run.stream):  # Its calls go on when nobody waits for them.
+                shared.add_done_callback(lambda _: turns.give_back())
+            else:
+                turns.give_back()
 
     async def examine(self, target: Target, run: Run) -> Examination:
         """Ask about a job, and stop it if that is owed or its time is up."""
@@ -101,6 +118,8 @@ class AgentClient:
                 reply = await self._transport.post(target.url, target.headers(action, self._clock()), body)
         except TimeoutError:
             return LOST
+        if action != "job.start":
+            self._turns[run.workspace, run.agent].note_answer()
         answer = reply if isinstance(reply, Failure) else interpret(reply, self._vault)
         if isinstance(answer, Failure) and answer.reason == "token_refused":
             target.forget_tokens()

@@ -100,6 +100,8 @@ class Provisions:
 
     def inputs(self, sql: Sql, streams: Iterable[str]) -> dict[str, bytes]:
         cached = {stream: self._inputs.get(stream) for stream in streams}
-        fetched = inputs.read(sql, self._vault, [stream for stream, input in cached.items() if input is None])
+        fetched = inputs.read(
+            sql, self._vault, [stream for stream, input in cached.items() if input is None], skip_newer=True
+        )
         self._inputs.update(fetched)
         return {stream: input for stream, input in cached.items() if input is not None} | fetched

@@ -10,11 +10,13 @@ from timekept.adapters.api import (
     audit_routes,
     event_routes,
     problems,
+    restore_routes,
     run_routes,
     schedule_routes,
     service_routes,
     workspace_routes,
 )
+from timekept.adapters.api.starting import WhileStarting
 from timekept.adapters.pages import site
 from timekept.adapters.service import Service
 
@@ -26,6 +28,7 @@ _API = (
     event_routes,
     audit_routes,
     service_routes,
+    restore_routes,
 )
 _WORKSPACE = {"name": "workspace", "in": "path", "required": True, "schema": {"type": "string"}}
 _IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 255}}
@@ -57,6 +60,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     problems.install(app)
+    app.add_middleware(WhileStarting, service=service)
     serves_api = "api" in service.settings.roles
     for router in (
         *(each for module in _API if serves_api for each in module.ROUTERS),

@@ -8,12 +8,12 @@ import structlog
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from timekept.adapters.operations.mistakes import in_words
 from timekept.adapters.store.database import Unavailable
-from timekept.adapters.store.log import Unreadable
+from timekept.adapters.store.errors import NodeUnfit, Outdated, Unreadable
 from timekept.domain.errors import Forbidden, Invalid, NotFound, Refusal
 
 MEDIA_TYPE = "application/problem+json"
@@ -34,6 +34,7 @@ class Problem(BaseModel):
     code: str
     detail: str
     errors: list[FieldError] | None = None
+    replaced_by: str | None = Field(None, description="The successor, with the code `schedule_replaced`.")
 
 
 class Unauthenticated(Refusal):
@@ -79,8 +80,11 @@ def response(
     detail: str,
     errors: list[FieldError] | None = None,
     headers: Mapping[str, str] | None = None,
+    **details: str,
 ) -> JSONResponse:
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, errors=errors)
+    problem = Problem(
+        title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, errors=errors, **details
+    )
     return JSONResponse(problem.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
@@ -91,7 +95,7 @@ def install(app: FastAPI) -> None:
             [FieldError(field=error.field, message=error.problem)] if isinstance(error, Invalid) else None
         )
         headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
-        return response(status_of(error), error.code, error.message, errors, headers)
+        return response(status_of(error), error.code, error.message, errors, headers, **error.details)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
@@ -113,6 +117,11 @@ def install(app: FastAPI) -> None:
             "repeat it with the same Idempotency-Key."
         )
         return response(503, "unavailable", detail, headers={"Retry-After": "1"})
+
+    @app.exception_handler(Outdated)
+    @app.exception_handler(NodeUnfit)
+    async def not_on_this_node(_: Request, error: Unavailable) -> JSONResponse:
+        return response(503, "unavailable", str(error), headers={"Retry-After": "1"})
 
     @app.exception_handler(Unreadable)
     async def unreadable(_: Request, error: Unreadable) -> JSONResponse:

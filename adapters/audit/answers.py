@@ -23,7 +23,7 @@ _STATES = {
     "unconfirmed": "ended unconfirmed",
 }
 _COMMANDS = {"schedule_paused": "paused", "schedule_cancelled": "cancelled", "schedule_replaced": "replaced"}
-_WRONG_CLOCK = ", as decided by a clock that ran ahead; pause and resume the schedule to reopen that time"
+_WRONG_CLOCK = ", as decided by a clock that ran ahead; a correction reopens that time"
 
 
 def who(actor: Actor) -> str:
@@ -50,6 +50,8 @@ def skipped(event: events.ScheduleSkipped, blocker: Run | None, now: datetime) -
         cause = f"the previous run, {blocker.id}, was still going"
     elif event.reason in _COMMANDS:
         cause = f"{who(event.actor)} {_COMMANDS[event.reason]} the schedule before the clock had fired it"
+    elif event.reason == "agent_key_revoked":
+        cause = "the key that registered the agent was revoked"
     else:
         cause = _exclusion(event.holiday)
     return f"It was skipped on {in_words(event.due_at)} because {cause}{_if_ahead(event.due_at, now)}."
@@ -73,10 +75,10 @@ def paused_itself(due_at: datetime, event: events.SchedulePaused) -> str:
 def during_pause(
     due_at: datetime, pause: events.SchedulePaused, resume: AnyEvent | None, now: datetime
 ) -> str:
-    since = in_words(pause.at)
+    since = in_words(pause.paused_at or pause.at)
     if pause.reason in events.PAUSES_BY_PEOPLE:
         purpose = " for maintenance" if pause.reason == "maintenance" else ""
-        cause = f"{who(pause.actor)} paused it{purpose} on {since}"
+        cause = f"{who(pause.paused_by or pause.actor)} paused it{purpose} on {since}"
     else:
         cause = f"it was paused on {since} ({_clause(PAUSES[pause.reason][0])})"
     if resume:
@@ -91,6 +93,13 @@ def before_creation(moment: datetime, schedule: Schedule) -> str:
     return (
         f"It did not run on {in_words(moment)} because {who(schedule.created_by)} created the schedule "
         f"only on {in_words(schedule.created_at)}{instead}."
+    )
+
+
+def inherited(due_at: datetime, schedule: Schedule) -> str:
+    return (
+        f"It does not run on {in_words(due_at)} because the schedule that it replaces, {schedule.replaces}, "
+        "had decided that time already."
     )
 
 
@@ -139,7 +148,7 @@ def upcoming(due_at: datetime, start_at: datetime, excluded: Excluded | None, sc
     most = schedule.terms.max_runs
     limit = ""
     if most and due_at != schedule.next_due_at:
-        limit = f", unless it reaches its max_runs first ({most - schedule.runs_fired} left)"
+        limit = f", unless it reaches its max_runs first ({schedule.runs_left} left)"
     return f"It is still to come: it is due on {in_words(due_at)}{spread}{limit}."
 
 

@@ -89,6 +89,9 @@ class Sealer:
 
     def _seal_report(self, sql: Sql, entry: log.Entry, key: SigningKey, signed_at: str) -> Row | None:
         stream = entry.stream
+        log.load(
+            sql, [stream]
+        )  # Raises if a newer release wrote part of the run, which the report would lack.
 
         def seal(report: dict[str, Any]) -> str:
             signature = base64url(key.private.sign(chain.report_message(report, signed_at)))

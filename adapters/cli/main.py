@@ -12,6 +12,7 @@ from timekept.adapters.cli import (
     demo,
     events,
     keys,
+    restore,
     runs,
     schedules,
     status,
@@ -43,7 +44,7 @@ app = typer.Typer(cls=_Root, no_args_is_help=True, pretty_exceptions_enable=Fals
 app.command()(serve)
 app.command()(status.status)
 app.command()(apply.apply)
-for group in (schedules, runs, agents, suites, workspaces, keys, webhooks, events):
+for group in (schedules, runs, agents, suites, workspaces, keys, webhooks, events, restore):
     app.add_typer(group.app)
 app.add_typer(status.projections)
 for module in (demo, audit, upkeep):

@@ -7,7 +7,17 @@ import typer
 
 from timekept.adapters.cli.client import Client, Failure
 from timekept.adapters.cli.options import Json, commands, connected_to_service
-from timekept.adapters.cli.output import Columns, counted, done, fields, print_json, progress, say, table_of
+from timekept.adapters.cli.output import (
+    Columns,
+    counted,
+    done,
+    fields,
+    print_json,
+    progress,
+    say,
+    table_of,
+    utc,
+)
 
 projections = commands("projections", "See how far the views are, and rebuild them.")
 
@@ -92,7 +102,10 @@ def _require_progress(found: dict[str, Any]) -> None:
 
 def _figures(found: dict[str, Any]) -> dict[str, object]:
     behind, ahead = found["clock_behind_seconds"], found["schedules_ahead"]
+    backed_up_at = found["unconfirmed_backup_at"]
     return {
+        "Backup": backed_up_at
+        and f"of {utc(backed_up_at)}. It calls nobody until `timekept restore confirm`",
         "Events": f"{found['head']:,}",
         "Work owed": ", ".join(f"{count} {phase}" for phase, count in found["tickets"].items() if count)
         or "none",

@@ -34,6 +34,7 @@ def backup(
         print_json(copied._asdict())
         return
     say(f"Backed up {copied.events:,} events to {out}. To restore, serve a copy of it with --data.")
+    say("That copy calls nobody until you run `timekept restore confirm`.")
     if copied.has_secret_key:
         say("It holds the secret key, so guard it as you do the data folder.")
     else:

@@ -13,7 +13,8 @@ import structlog
 from timekept.adapters.agents.client import AgentClient
 from timekept.adapters.agents.targets import Provisions
 from timekept.adapters.loops.loop import IDLE, Rush
-from timekept.adapters.loops.questions import Asks, Questions
+from timekept.adapters.loops.questions import Decided, Questions
+from timekept.adapters.store.errors import DAMAGE
 from timekept.adapters.store.store import Store
 from timekept.adapters.store.transaction import Transaction
 from timekept.domain.agent import Agent
@@ -55,14 +56,26 @@ class ClockLoop:
                 if _LAST_MOMENT_SECONDS < wait < _NEAR_SECONDS:
                     await self._look_for_burst(wait)
                 return earliest - self._store.clock().timestamp()
-        count, asks = await self.commit(partial(self._decide_batch, self._batch))
-        self.questions.put(asks)
-        if count == self._batch:
-            self._rush.extend()
+        # What this node cannot decide stays due, so the rest must be decided past it before the step fails.
+        failed: dict[str, Exception] = {}
+        while await self._decide_next(failed) and failed:
+            pass
+        for error in failed.values():
+            raise error
+        return 0
+
+    async def _decide_next(self, failed: dict[str, Exception]) -> bool:
+        """Returns whether more may be due."""
+        count, decided = await self.commit(partial(self._decide_batch, self._batch, failed))
+        self.questions.put(decided.asks)
+        failed |= decided.failed
+        if is_full := count == self._batch:
+            if count > len(decided.failed):
+                self._rush.extend()
             self._batch = min(self._batch * 2, _LARGEST_BATCH)
         else:
             self._batch = _FIRST_BATCH
-        return 0
+        return is_full
 
     async def _look_for_burst(self, wait: float) -> None:
         """Routine polls stop a moment ahead of one, or those under way would hold up its first second."""
@@ -72,42 +85,47 @@ class ClockLoop:
             if wait > _NEAR_SECONDS / 4:
                 gc.collect(0)  # Or the burst's own objects would set it off.
 
-    def _decide_batch(self, limit: int, transaction: Transaction) -> tuple[int, Asks]:
+    def _decide_batch(
+        self, limit: int, left_out: Collection[str], transaction: Transaction
+    ) -> tuple[int, Decided]:
         transaction.flush()
-        streams = due_times.due(transaction.sql, transaction.now, limit)
+        due = due_times.due(transaction.sql, transaction.now, limit + len(left_out))
+        streams = [stream for stream in due if stream not in left_out][:limit]
         return len(streams), self._decide(transaction, streams, ())
 
-    def _decide(self, transaction: Transaction, streams: Sequence[str], asked: Collection[str]) -> Asks:
+    def _decide(self, transaction: Transaction, streams: Sequence[str], asked: Collection[str]) -> Decided:
         load_for_firing(transaction, streams)
         questions: list[Question] = []
+        failed: dict[str, Exception] = {}
         for workspace, group in groupby(streams, lambda stream: stream.partition("/")[0]):
-            questions += _decide_together(transaction, workspace, list(group), asked)
+            questions += _decide_together(transaction, workspace, list(group), asked, failed)
         waiting = {question.schedule.stream for question in questions}
         for stream in streams:
-            _correct_hint(transaction, stream, stream in waiting)
+            if stream not in failed:
+                _correct_hint(transaction, stream, stream in waiting)
         streams_of_agents = [Agent.stream_of(each.run.workspace, each.run.agent) for each in questions]
-        agents = [agent for stream in streams_of_agents if (agent := transaction.peek(Agent, stream))]
-        targets = self._provisions.targets(transaction.sql, agents)
-        return [
-            (question, targets.get(stream))
-            for question, stream in zip(questions, streams_of_agents, strict=True)
-        ]
+        targets = self._provisions.targets(transaction.sql, transaction.loadable(Agent, streams_of_agents))
+        return Decided(list(zip(questions, map(targets.get, streams_of_agents), strict=True)), failed)
 
 
 def load_for_firing(transaction: Transaction, streams: Sequence[str]) -> tuple[list[Schedule], list[Agent]]:
     """Load schedules, and all that deciding them reads, in two rounds."""
-    transaction.preload(streams)
-    schedules = [schedule for stream in streams if (schedule := transaction.peek(Schedule, stream))]
+    schedules = transaction.loadable(Schedule, streams)
     agents = dict.fromkeys(Agent.stream_of(each.workspace, each.terms.agent) for each in schedules)
     workspaces = [Workspace.stream_of(id, id) for id in dict.fromkeys(each.workspace for each in schedules)]
     runs = [Run.stream_of(each.workspace, each.last_run_id) for each in schedules if each.last_run_id]
     transaction.preload([*agents, *workspaces, *runs])
-    return schedules, [agent for stream in agents if (agent := transaction.peek(Agent, stream))]
+    return schedules, transaction.loadable(Agent, agents)
 
 
 def _decide_together(
-    transaction: Transaction, workspace: str, streams: list[str], asked: Collection[str]
+    transaction: Transaction,
+    workspace: str,
+    streams: list[str],
+    asked: Collection[str],
+    failed: dict[str, Exception],
 ) -> list[Question]:
+    """Only damage sets a schedule aside. One that meets a bug or a newer event is put in `failed`, unchanged."""
     ids = [stream.rpartition("/")[2] for stream in streams]
     try:
         return transaction.attempt(CLOCK, lambda changes: firing.decide_due(changes, workspace, ids, asked))
@@ -117,8 +135,11 @@ def _decide_together(
             return [
                 each
                 for stream in streams
-                for each in _decide_together(transaction, workspace, [stream], asked)
+                for each in _decide_together(transaction, workspace, [stream], asked, failed)
             ]
+        if not isinstance(error, DAMAGE):
+            failed[streams[0]] = error
+            return []
         log.error("schedule set aside", schedule_id=ids[0], workspace=workspace, exc_info=error)
         if transaction.peek(Schedule, streams[0]):
             transaction.attempt(CLOCK, partial(_pause, streams[0]))

@@ -10,10 +10,11 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import structlog
 
-from timekept.adapters.loops.loop import IDLE, Rush, monotonic
+from timekept.adapters.loops.loop import IDLE, RecentError, Rush, monotonic
 from timekept.adapters.loops.pacer import Pacer
 from timekept.adapters.store import tickets
 from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.errors import DAMAGE, Outdated
 from timekept.adapters.store.store import Store
 from timekept.adapters.store.tickets import Phase, Ticket
 from timekept.adapters.store.transaction import Transaction
@@ -22,7 +23,7 @@ from timekept.domain.run import Feed
 BATCH = 1000
 LEASE_SECONDS, _RENEW_SECONDS = 15, 5
 _TURN_SECONDS = 25  # How long a run that waits for room at its agent is left to this node.
-_SET_ASIDE_SECONDS = 60
+_SET_ASIDE_SECONDS, _AFTER_A_BUG_SECONDS = 60, 10
 _A_BURST = 50
 _MOST_QUEUED, _MOST_HELD, _MOST_HELD_BYTES = 2 * BATCH, 20_000, 256 << 20
 _PER_AGENT_WHEN_CROWDED = 2
@@ -36,8 +37,8 @@ log = structlog.get_logger()
 class Errand(Protocol[C]):
     """One kind of call. `prepare` and `record` run inside the store's transaction."""
 
-    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> dict[str, C]:
-        """The calls to make, by stream. It plans anew each ticket that needs none."""
+    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> dict[str, C | Exception]:
+        """The calls to make, or what kept one from being prepared, by stream. It plans anew the other tickets."""
 
     def size(self, prepared: C) -> int:
         """The bytes of input that the call holds on to."""
@@ -53,7 +54,7 @@ class _Lease(Generic[C]):
     prepared: C
     renewed_at: float
     called: bool = False
-    result: Any = None
+    result: Any = None  # None after a call that ended in a bug of ours.
 
 
 class Dispatcher(Generic[C]):
@@ -71,13 +72,15 @@ class Dispatcher(Generic[C]):
         self._rush = rush
         self._pacer = Pacer()
         self._claiming = asyncio.Lock()
-        self._leasing: asyncio.Task[None] | None = None
+        self._leasing: asyncio.Task[list[Exception]] | None = None
         self._has_room = asyncio.Event()
         self._held: dict[str, _Lease[C]] = {}
         self._held_bytes = 0
         self._in_flight: Counter[str] = Counter()
         self._waiting: dict[str, dict[str, int]] = {}  # Agent -> stream -> attempts when it was seen.
         self._done: list[_Lease[C]] = []
+        self._for_newer_nodes: dict[str, Exception] = {}
+        self._call_error = RecentError()
         self._draining = False
         self._renewed_at = monotonic()
 
@@ -87,26 +90,26 @@ class Dispatcher(Generic[C]):
 
     async def sweep(self, *phases: Phase) -> float:
         """Take what is due. Returns how long nothing else will be."""
+        errors = []
         if offers := self._whose_turn_came():
-            await self.offer(offers, phases, "sweep")
+            errors += await self._take(partial(_unchanged, offers, phases), "sweep")
         idle = IDLE
         for phase in phases:
             now = self._store.clock().timestamp()
             wait = await self._store.database.read(partial(tickets.seconds_until_due, phase=phase, now=now))
             if wait <= 0:
-                await self._take(partial(_due, phase=phase), "sweep")
+                errors += await self._take(partial(_due, phase=phase), "sweep")
             idle = min(idle, wait)
+        for error in errors:  # Their tickets stay due, so the loop must back off.
+            raise error
         return idle
 
     async def offer(self, offers: dict[str, int], phases: Sequence[Phase], via: Feed) -> None:
-        """Take these runs now, each unless it has been attempted since the offer was made."""
+        """Take these runs now, each unless it has been attempted since the offer was made.
 
-        def unchanged(transaction: Transaction) -> list[Ticket]:
-            transaction.flush()
-            found = tickets.named(transaction.sql, list(offers))
-            return [t for t in found if t.phase in phases and not t.holder and t.attempts == offers[t.stream]]
-
-        await self._take(unchanged, via)
+        One that this node cannot prepare is left to the sweep.
+        """
+        await self._take(partial(_unchanged, offers, phases), via)
 
     async def run_and_take(self, work: Callable[[Transaction], T]) -> T:
         """Take the runs that some work declares in its own commit. With no room, they are left to the sweep."""
@@ -126,15 +129,27 @@ class Dispatcher(Generic[C]):
         """Record finished calls, and renew the leases of open ones."""
         if monotonic() - self._renewed_at >= IDLE:
             await self._renew()
+        failed: dict[str, Exception] = {}
         if done := self._done[:BATCH]:
-            await self._store.run(partial(self._record, done))
+            failed = await self._store.run(partial(self._record, done))
             del self._done[: len(done)]
             for lease in done:
+                error = failed.get(lease.ticket.stream)
+                if isinstance(error, Outdated):
+                    self._for_newer_nodes[lease.ticket.stream] = error
+                elif error:
+                    self._done.append(lease)  # Its result is kept, so that the call need not be repeated.
+                    continue
                 del self._held[lease.ticket.stream]
                 self._held_bytes -= self._errand.size(lease.prepared)
             self._has_room.set()
             self.on_recorded()
-        return 0 if len(self._done) >= BATCH else IDLE
+        for error in failed.values():
+            raise error
+        if len(self._done) >= BATCH:
+            return 0
+        self._call_error.reraise()
+        return IDLE
 
     async def drain(self) -> None:
         """Hand back what has not been sent, and wait until open calls are answered and recorded."""
@@ -162,24 +177,26 @@ class Dispatcher(Generic[C]):
         crowded = len(self._pacer.open) >= _MOST_HELD * 3 // 4 or self._held_bytes >= _MOST_HELD_BYTES // 4
         return min(self._per_agent, _PER_AGENT_WHEN_CROWDED) if crowded else self._per_agent
 
-    async def _take(self, select: Select, via: Feed) -> None:
+    async def _take(self, select: Select, via: Feed) -> list[Exception]:
+        """Returns the errors for which tickets were left as they are."""
         while self._is_full:
             self._has_room.clear()
             await self._has_room.wait()
-        await self._take_now(select, via)
+        return await self._take_now(select, via)
 
-    async def _take_now(self, select: Select, via: Feed) -> None:
+    async def _take_now(self, select: Select, via: Feed) -> list[Exception]:
         async with self._claiming:
             # Shielded, or a shutdown at this moment would leave leases that nobody hands back.
             self._leasing = asyncio.create_task(self._lease(select, via))
-            await asyncio.shield(self._leasing)
+            return await asyncio.shield(self._leasing)
 
-    async def _lease(self, select: Select, via: Feed) -> None:
+    async def _lease(self, select: Select, via: Feed) -> list[Exception]:
         began = monotonic()
         leases: list[_Lease[C]] = []
+        errors: list[Exception] = []
 
         def claim(transaction: Transaction) -> list[Ticket]:
-            leases[:], waiting = self._claim(select, via, began, transaction)
+            leases[:], waiting, errors[:] = self._claim(select, via, began, transaction)
             return waiting
 
         try:
@@ -196,6 +213,7 @@ class Dispatcher(Generic[C]):
             self._pacer.submit(partial(self._call, lease))
         if waiting:
             self.on_room()  # Room may have come while the claim was being written.
+        return errors
 
     def _hold(self, leases: Sequence[_Lease[C]]) -> None:
         for lease in leases:
@@ -204,14 +222,16 @@ class Dispatcher(Generic[C]):
 
     def _claim(
         self, select: Select, via: Feed, began: float, transaction: Transaction
-    ) -> tuple[list[_Lease[C]], list[Ticket]]:
+    ) -> tuple[list[_Lease[C]], list[Ticket], list[Exception]]:
         now, rows, share = transaction.now.timestamp(), transaction.tickets, self._share
         taken: dict[str, int] = {}
-        admitted, waiting = [], []
+        admitted, waiting, leases, errors = [], [], [], []
         for ticket in select(transaction):
             busy = taken.get(ticket.agent) or self._in_flight.get(ticket.agent, 0)
             if ticket.stream in self._held:  # Our own call is still open, whatever the clock says.
                 rows.update(ticket.stream, next_at=now + (LEASE_SECONDS if ticket.holder else 0.05))
+            elif ticket.stream in self._for_newer_nodes:
+                errors.append(self._for_newer_nodes[ticket.stream])
             elif busy >= share:
                 doubt = int(ticket.may_have_arrived)
                 rows.update(ticket.stream, next_at=now + _TURN_SECONDS, holder=None, job_may_exist=doubt)
@@ -220,9 +240,14 @@ class Dispatcher(Generic[C]):
                 taken[ticket.agent] = busy + 1
                 admitted.append(ticket)
         calls = self._errand.prepare(transaction, admitted, via)
-        leases = [
-            _Lease(ticket, calls[ticket.stream], began) for ticket in admitted if ticket.stream in calls
-        ]
+        for ticket in admitted:
+            call = calls.get(ticket.stream)
+            if isinstance(call, DAMAGE):
+                set_aside(transaction, ticket, call)
+            elif isinstance(call, Exception):
+                errors.append(call)
+            elif call:
+                leases.append(_Lease(ticket, call, began))
         for lease in leases:
             ticket = lease.ticket
             doubt = int(ticket.may_have_arrived)
@@ -234,7 +259,7 @@ class Dispatcher(Generic[C]):
                 attempts=ticket.attempts + 1,
                 job_may_exist=doubt,
             )
-        return leases, waiting
+        return leases, waiting, errors
 
     async def _call(self, lease: _Lease[C]) -> None:
         queued, agent = self._pacer.queued, lease.ticket.agent
@@ -247,8 +272,8 @@ class Dispatcher(Generic[C]):
             if not self._draining and monotonic() - lease.renewed_at < LEASE_SECONDS - 1:
                 lease.called = True
                 lease.result = await self._errand.call(lease.prepared)
-        except Exception:
-            log.exception("call failed", run_id=run_id_of(lease.ticket.stream))
+        except Exception as error:
+            self._call_error.note(error)
         self._in_flight[agent] -= 1
         if not self._in_flight[agent]:
             del self._in_flight[agent]
@@ -272,24 +297,30 @@ class Dispatcher(Generic[C]):
                 self._rush.extend()
         return offers
 
-    def _record(self, done: Sequence[_Lease[C]], transaction: Transaction) -> None:
+    def _record(self, done: Sequence[_Lease[C]], transaction: Transaction) -> dict[str, Exception]:
+        """Returns the errors of the results that this node could not record, by stream."""
         ours = self._still_ours(transaction, done)
         transaction.preload(stream for lease in done for stream in (lease.ticket.stream, lease.ticket.agent))
+        now, failed = transaction.now.timestamp(), {}
         for lease in done:
-            ticket = lease.ticket
-            still_held = ticket.stream in ours
+            ticket, still_held = lease.ticket, lease.ticket.stream in ours
+            back: dict[str, Any] = {}
             if not lease.called:
-                if still_held:
-                    now = transaction.now.timestamp()
-                    transaction.tickets.update(
-                        ticket.stream, next_at=now, holder=None, attempts=ticket.attempts
-                    )
-                continue
-            try:
-                self._errand.record(transaction, lease.prepared, lease.result, still_held=still_held)
-            except Exception as error:
-                transaction.reraise_if_lost(error)
-                set_aside(transaction, ticket, error, job_may_exist=True)
+                back = {"next_at": now, "attempts": ticket.attempts}
+            elif lease.result is None:
+                back = {"next_at": now + _AFTER_A_BUG_SECONDS, "job_may_exist": 1}
+            else:
+                try:
+                    self._errand.record(transaction, lease.prepared, lease.result, still_held=still_held)
+                except DAMAGE as error:
+                    set_aside(transaction, ticket, error, job_may_exist=True)
+                except Exception as error:
+                    transaction.reraise_if_lost(error)
+                    failed[ticket.stream] = error
+                    back = {"next_at": now, "job_may_exist": 1} if isinstance(error, Outdated) else {}
+            if back and still_held:
+                transaction.tickets.update(ticket.stream, holder=None, **back)
+        return failed
 
     async def _renew(self) -> None:
         began = monotonic()
@@ -314,7 +345,7 @@ class Dispatcher(Generic[C]):
 def set_aside(
     transaction: Transaction, ticket: Ticket, error: Exception, *, job_may_exist: bool = False
 ) -> None:
-    """Leave for later a run that cannot be processed, so that the others of its batch go ahead."""
+    """Leave for later a run whose stored data is damaged, so that the others of its batch go ahead."""
     log.error("run set aside", run_id=run_id_of(ticket.stream), exc_info=error)
     transaction.tickets.update(
         ticket.stream,
@@ -327,6 +358,12 @@ def set_aside(
 
 def run_id_of(stream: str) -> str:
     return stream.rpartition("/")[2]
+
+
+def _unchanged(offers: dict[str, int], phases: Sequence[Phase], transaction: Transaction) -> list[Ticket]:
+    transaction.flush()
+    found = tickets.named(transaction.sql, list(offers))
+    return [t for t in found if t.phase in phases and not t.holder and t.attempts == offers[t.stream]]
 
 
 def _due(transaction: Transaction, phase: Phase) -> list[Ticket]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 import structlog
 
 from timekept.adapters.store.database import BrokerAway, Unavailable
+from timekept.adapters.store.errors import NodeUnfit
 
 Step = Callable[[], Awaitable[float]]  # Returns how long there is nothing to do, in seconds.
 IDLE = 1.0
@@ -47,12 +48,37 @@ class Rush:
         return self.is_on or self._until + IDLE < now < self._near_until
 
 
+class RecentError:
+    """The error of work that is tried again only after a while. A step raises it meanwhile, to keep it in view."""
+
+    def __init__(self) -> None:
+        self._error: Exception | None = None
+        self._until = 0.0
+
+    def note(self, error: Exception) -> None:
+        self._error, self._until = error, monotonic() + STALLED_AFTER_SECONDS
+
+    def reraise(self) -> None:
+        if self._error and monotonic() < self._until:
+            raise self._error
+
+
 class Loop:
-    def __init__(self, name: str, step: Step, *, yields_to: Rush | None = None, rest: float = 0) -> None:
+    def __init__(
+        self,
+        name: str,
+        step: Step,
+        *,
+        only_if: Callable[[], bool] = lambda: True,
+        yields_to: Rush | None = None,
+        rest: float = 0,
+    ) -> None:
         """`rest` is the least pause after catching up, which gathers frequent wakes into batches."""
         self.name = name
         self.problem: str | None = None
         self._step = step
+        self._may_run = only_if
+        self._is_broken = False
         self._rush = yields_to
         self._rest = rest
         self._wake = asyncio.Event()
@@ -67,8 +93,14 @@ class Loop:
 
     @property
     def is_stalled(self) -> bool:
-        """Waiting for NATS is no stall: taking every node out of service for it would stop jobs too."""
-        return monotonic() - max(self._passed_at, self._broker_away_at) > STALLED_AFTER_SECONDS
+        """Waiting for NATS is no stall: taking every node out of service for it would stop jobs too.
+
+        An outage may pass in a moment. A bug or an unfit node does not, so either is a stall at once.
+        """
+        return (
+            self._is_broken
+            or monotonic() - max(self._passed_at, self._broker_away_at) > STALLED_AFTER_SECONDS
+        )
 
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF
@@ -77,7 +109,7 @@ class Loop:
             await self._give_way()
             self._wake.clear()  # Before the step, so that a change made during it still wakes us.
             try:
-                idle = await self._step()
+                idle = await self._step() if self._may_run() else IDLE
             except Exception as error:
                 self._report(error)
                 await asyncio.sleep(backoff)
@@ -86,6 +118,7 @@ class Loop:
             if self.problem:
                 log.info("loop recovered", loop=self.name)
             backoff, self.problem, self._passed_at = _FIRST_BACKOFF, None, monotonic()
+            self._is_broken = False
             await self._idle(idle)
 
     async def _idle(self, seconds: float) -> None:
@@ -108,8 +141,8 @@ class Loop:
             self._broker_away_at = monotonic()
         outage = isinstance(error, Unavailable)
         problem = str(error) if outage else type(error).__name__
-        if problem != self.problem:
-            log.warning(
-                "loop will retry", loop=self.name, problem=problem, exc_info=None if outage else error
-            )
-        self.problem = problem
+        if problem != self.problem and outage:
+            log.warning("loop will retry", loop=self.name, problem=problem)
+        elif problem != self.problem:
+            log.error("loop failed, and will retry", loop=self.name, problem=problem, exc_info=error)
+        self.problem, self._is_broken = problem, not outage or isinstance(error, NodeUnfit)

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import NamedTuple, TypeVar
 
@@ -12,6 +13,7 @@ import structlog
 from timekept.adapters.loops.loop import IDLE, monotonic
 from timekept.adapters.store import log
 from timekept.adapters.store.database import Database, Unavailable
+from timekept.adapters.store.errors import Outdated
 from timekept.adapters.store.mapper import decode
 from timekept.projections.tables import Row, Rows, Sql, Table
 from timekept.projections.view import View
@@ -19,7 +21,7 @@ from timekept.projections.view import View
 POSITIONS = Table("views", {"name": "text", "version": "text", "position": "int"})
 SHADOW = "_next"
 _BATCH, _REBUILD_BATCH = 2000, 10_000
-_FURTHEST_AHEAD = 500_000
+_NEAR, _FURTHEST_AHEAD = 100_000, 500_000
 _LONGEST_WAIT_SECONDS = 10
 
 T = TypeVar("T")
@@ -30,6 +32,12 @@ class ViewStatus(NamedTuple):
     name: str
     position: int
     rebuilt_to: int | None  # None unless a rebuild is under way.
+
+
+@dataclass
+class _NewerEvent(Exception):
+    position: int
+    error: Outdated
 
 
 class Projector:
@@ -68,7 +76,9 @@ class Projector:
             stored = {name: (version, position) for name, version, position in sql.all("SELECT * FROM views")}
             for name, version in self._versions.items():
                 for table in (name, name + SHADOW):
-                    if table in stored and (stored[table][0] != version or stored[table][1] > head):
+                    if table not in stored or self._is_newer(table, stored[table][0]):
+                        continue
+                    if stored[table][0] != version or stored[table][1] > head:
                         self._drop(sql, table)
                         del stored[table]
                 if name not in stored and name + SHADOW not in stored:
@@ -84,7 +94,7 @@ class Projector:
         await self.database.write(begin)
 
     async def status(self) -> list[ViewStatus]:
-        positions = await self.database.read(self._positions)
+        positions = await self.database.read(lambda sql: self._positions(sql, strict=False))
         head = await self._log_database.read(log.head)
         return [
             ViewStatus(name, head if self._inline else positions.get(name, 0), positions.get(name + SHADOW))
@@ -98,6 +108,14 @@ class Projector:
     async def step(self) -> float:
         async with self._folding:
             return 0 if await self.database.call(self.fold_batch) else IDLE
+
+    async def catch_up(self) -> bool:
+        """Fold what the live views lack, unless they are far behind. Returns whether it did."""
+        head = await self._log_database.read(log.head)
+        positions = await self.database.read(self._positions)
+        if is_near := all(head - positions.get(name, 0) <= _NEAR for name in self.views):
+            await self.reach(head)
+        return is_near
 
     async def read(self, position: int, workspace: str, query: Callable[[Sql], T]) -> T:
         """Query views that show the log up to a position. A query about one workspace waits for no other's burst."""
@@ -150,7 +168,12 @@ class Projector:
             at_leisure = tables[0].endswith(SHADOW) and not self._inline
             end = log.batch_end(log_sql, position, _REBUILD_BATCH if at_leisure else _BATCH)
             entries = log.of_topics(log_sql, self._topics(tables), position, end)
-        self._apply(sql, tables, entries)
+        try:
+            self._apply(sql, tables, entries)
+        except _NewerEvent as newer:
+            if (end := newer.position - 1) <= position:
+                raise newer.error from None
+            self._apply(sql, tables, [entry for entry in entries if entry[0] <= end])
         for table in tables:
             sql.execute("UPDATE views SET position = ? WHERE name = ?", (end, table))
         return end
@@ -164,6 +187,8 @@ class Projector:
         for place, stream, version, topic, state in entries:
             try:
                 event = decode(stream, version, topic, state)
+            except Outdated as error:
+                raise _NewerEvent(place, error) from None
             except ValueError:
                 logger.error("views leave out an unreadable event", stream=stream, version=version)
                 continue
@@ -188,7 +213,10 @@ class Projector:
             if entries is None:
                 return None
             sql.execute("SAVEPOINT ahead")
-            self._apply(sql, tables, entries)
+            try:
+                self._apply(sql, tables, entries)
+            except _NewerEvent as newer:
+                raise newer.error from None
             result = query(sql)
             sql.execute("ROLLBACK TO ahead")
             return (result,)
@@ -222,14 +250,22 @@ class Projector:
         if self._inline:
             sql.lock("log")
 
-    def _positions(self, sql: Sql) -> dict[str, int]:
+    def _positions(self, sql: Sql, *, strict: bool = True) -> dict[str, int]:
         """Of our own views. A newer release on another node may have replaced some with its own."""
         rows = sql.all("SELECT name, version, position FROM views ORDER BY name")
+        for name, version, _ in rows if strict else ():
+            if self._is_newer(name, version):
+                self._reached = 0
+                raise Outdated(f"The view {name}")
         return {
             name: position
             for name, version, position in rows
             if self._versions.get(name.removesuffix(SHADOW)) == version
         }
+
+    def _is_newer(self, table: str, version: str) -> bool:
+        view, revision = self.views.get(table.removesuffix(SHADOW)), version.rpartition(" ")[0]
+        return view is not None and int(revision or 0) > view.revision
 
     def _view(self, table: str) -> View:
         return self.views[table.removesuffix(SHADOW)]
@@ -247,4 +283,5 @@ class Projector:
 
 
 def _version(view: View, store_id: str) -> str:
-    return sha256(f"{store_id} {view.revision} {view.table}".encode()).hexdigest()[:12]
+    digest = sha256(f"{store_id} {view.table}".encode()).hexdigest()[:12]
+    return f"{view.revision} {digest}"

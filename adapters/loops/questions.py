@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
-
-import structlog
+from typing import NamedTuple
 
 from timekept.adapters.agents.client import AgentClient
 from timekept.adapters.agents.targets import Target
 from timekept.adapters.loops.follow_ups import record_examination
-from timekept.adapters.loops.loop import IDLE
+from timekept.adapters.loops.loop import IDLE, RecentError
 from timekept.adapters.loops.pacer import Pacer
+from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.errors import DAMAGE
 from timekept.adapters.store.store import Store
 from timekept.adapters.store.transaction import Transaction
 from timekept.domain.commands.firing import LONGEST_QUESTION, Question
@@ -19,9 +21,21 @@ from timekept.domain.run import Run
 from timekept.domain.values import CLOCK
 
 Asks = list[tuple[Question, Target | None]]
-Decide = Callable[[Transaction, Sequence[str], Collection[str]], Asks]
+
+
+class Decided(NamedTuple):
+    asks: Asks
+    failed: dict[str, Exception]  # By schedule. This node could not decide these, and changed nothing.
+
+
+Decide = Callable[[Transaction, Sequence[str], Collection[str]], Decided]
 _BATCH = 500
-log = structlog.get_logger()
+
+
+class _Answered(NamedTuple):
+    question: Question
+    target: Target | None
+    found: Examination | None
 
 
 class Questions:
@@ -32,7 +46,8 @@ class Questions:
         self._decide = decide
         self._pacer = Pacer()
         self._open: set[str] = set()
-        self._answered: list[tuple[Question, Examination | None]] = []
+        self._answered: list[_Answered] = []
+        self._error = RecentError()
 
     def put(self, asks: Asks) -> None:
         for question, target in asks:
@@ -43,31 +58,46 @@ class Questions:
     async def step(self) -> float:
         """Decide the occurrences whose answers are in."""
         if batch := self._answered[:_BATCH]:
-            asks = await self._store.run(partial(self._record_and_decide, batch))
+            decided = await self._store.run(partial(self._record_and_decide, batch))
             del self._answered[: len(batch)]
-            self._open.difference_update(question.schedule.stream for question, _ in batch)
-            self.put(asks)
-        return 0 if self._answered else IDLE
+            self._open.difference_update(each.question.schedule.stream for each in batch)
+            self.put(decided.asks)
+            for error in decided.failed.values():
+                self._error.note(error)
+        if self._answered:
+            return 0
+        self._error.reraise()
+        return IDLE
 
     async def close(self) -> None:
         await self._pacer.close()
 
     async def _ask(self, question: Question, target: Target | None) -> None:
-        run, now = question.run, self._store.clock()
-        patience = question.patience(now)
         found = None
         try:
+            with suppress(TimeoutError, Unavailable, *DAMAGE):
+                time_left = question.time_left(self._store.clock()).total_seconds()
+                async with self._client.turn(question.run, give_up_after=time_left):
+                    found = await self._wait_for_answer(question, target)
+        except Exception as error:
+            # A skip must not rest on a bug. The clock soon brings the undecided occurrence back.
+            self._open.discard(question.schedule.stream)
+            self._error.note(error)
+        else:
+            self._answered.append(_Answered(question, target, found))
+        self.on_answer()
+
+    async def _wait_for_answer(self, question: Question, target: Target | None) -> Examination | None:
+        run, now = question.run, self._store.clock()
+        patience = min(LONGEST_QUESTION, question.time_left(now))
+        try:
             async with asyncio.timeout(patience.total_seconds()):
-                found = await self._examine(run, target)
+                return await self._examine(run, target)
         except TimeoutError:
             # An agent that stays silent for the whole wait does not report the job running.
             silent = patience == LONGEST_QUESTION and not self._client.is_stopping(run)
-            if silent and run.status == "running" and now >= run.deadline_at:
-                found = Examination(past_deadline=True)
-        except Exception:
-            log.exception("could not ask about the previous run", run_id=run.id)
-        self._answered.append((question, found))
-        self.on_answer()
+            is_over = silent and run.status == "running" and now >= run.deadline_at
+            return Examination(past_deadline=True) if is_over else None
 
     async def _examine(self, run: Run, target: Target | None) -> Examination | None:
         while run.is_open and (run.status == "declared" or run.awaits_reply):
@@ -75,17 +105,21 @@ class Questions:
             run = await self._store.get(Run, run.workspace, run.id)
         return await self._client.examine(target, run) if target and run.is_open else None
 
-    def _record_and_decide(
-        self, batch: list[tuple[Question, Examination | None]], transaction: Transaction
-    ) -> Asks:
-        transaction.preload(stream for each, _ in batch for stream in (each.run.stream, each.schedule.stream))
-        asked = set()
-        for question, found in batch:
-            if found:
-                try:
-                    transaction.attempt(CLOCK, partial(record_examination, question.run.stream, found))
-                except Exception as error:
-                    transaction.reraise_if_lost(error)
-                    log.exception("could not record an answer", run_id=question.run.id)
-            asked.add(question.key)
-        return self._decide(transaction, sorted(question.schedule.stream for question, _ in batch), asked)
+    def _record_and_decide(self, batch: list[_Answered], transaction: Transaction) -> Decided:
+        transaction.preload(
+            stream for each, _, _ in batch for stream in (each.run.stream, each.schedule.stream)
+        )
+        asked, failed = {}, {}
+        for question, target, found in batch:
+            try:
+                if target and found:
+                    with suppress(*DAMAGE):  # Deciding meets the same damage, and sets the schedule aside.
+                        transaction.attempt(
+                            CLOCK, partial(record_examination, question.run.stream, target, found)
+                        )
+                asked[question.key] = question.schedule.stream
+            except Exception as error:
+                transaction.reraise_if_lost(error)
+                failed[question.schedule.stream] = error
+        decided = self._decide(transaction, sorted(asked.values()), asked)
+        return Decided(decided.asks, failed | decided.failed)

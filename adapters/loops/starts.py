@@ -7,16 +7,16 @@ from functools import partial
 
 from timekept.adapters.agents.client import AgentClient
 from timekept.adapters.agents.targets import Provisions, Target
-from timekept.adapters.agents.transport import OUR_FAULT
-from timekept.adapters.loops.dispatcher import set_aside
+from timekept.adapters.agents.transport import LOST
 from timekept.adapters.loops.follow_ups import agents_of, plan_next_look
 from timekept.adapters.metrics import Metrics
 from timekept.adapters.store import early_news
 from timekept.adapters.store.store import Clock
 from timekept.adapters.store.tickets import Ticket
 from timekept.adapters.store.transaction import Transaction
+from timekept.domain.base import Aggregate
 from timekept.domain.changes import Changes
-from timekept.domain.commands import following, starting, workspaces
+from timekept.domain.commands import following, revocation, starting, workspaces
 from timekept.domain.news import Answer, Attempts, Failure, News
 from timekept.domain.run import Feed, Run
 from timekept.domain.values import DISPATCHER
@@ -39,11 +39,13 @@ class Starts:
         self._clock = clock
         self._metrics = metrics
 
-    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> dict[str, Start]:
+    def prepare(
+        self, transaction: Transaction, due: Sequence[Ticket], via: Feed
+    ) -> dict[str, Start | Exception]:
         targets = self._provisions.targets(transaction.sql, agents_of(transaction, due))
-        runs = (transaction.peek(Run, ticket.stream) for ticket in due)
-        inputs = self._provisions.inputs(transaction.sql, (run.input_from for run in runs if run))
-        starts = {}
+        runs = transaction.loadable(Run, [ticket.stream for ticket in due])
+        inputs = self._provisions.inputs(transaction.sql, (run.input_from for run in runs))
+        starts: dict[str, Start | Exception] = {}
         for ticket in due:
             check = partial(
                 _check, ticket, _attempts(ticket, transaction.now, via), targets.get(ticket.agent), inputs
@@ -55,7 +57,7 @@ class Starts:
                     plan_next_look(transaction, ticket.stream, ticket.agent)
             except Exception as error:
                 transaction.reraise_if_lost(error)
-                set_aside(transaction, ticket, error)
+                starts[ticket.stream] = error
         return starts
 
     def size(self, prepared: Start) -> int:
@@ -71,10 +73,9 @@ class Starts:
         self._metrics.on_answer(run, attempts.count, answer)
         return answer
 
-    def record(
-        self, transaction: Transaction, prepared: Start, result: Answer | None, *, still_held: bool
-    ) -> None:
-        answer = result or OUR_FAULT
+    def record(self, transaction: Transaction, prepared: Start, result: Answer, *, still_held: bool) -> None:
+        is_revoked = transaction.attempt(DISPATCHER, partial(revocation.affects, agent=prepared.target.agent))
+        answer = LOST if is_revoked and isinstance(result, News) else result
         stream, agent = prepared.run.stream, prepared.target.agent.stream
         # A failure is counted on the attempts, and this may be run again.
         attempts = replace(prepared.attempts) if isinstance(answer, Failure) else prepared.attempts
@@ -121,6 +122,7 @@ def _check(
     if not starting.may_call(changes, run, attempts):
         return None
     if target is None or run.input_from not in inputs:
+        changes.at(Aggregate, run.input_from)  # Raises if a newer release wrote the input's event.
         starting.answered(changes, run, attempts, Failure("cannot_process", "no", "no"))
         return None
     scenarios = workspaces.named_suite(changes, run.workspace, run.suite).scenarios if run.suite else ()

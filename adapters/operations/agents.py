@@ -13,6 +13,7 @@ from timekept.adapters.store import log
 from timekept.domain.agent import Agent
 from timekept.domain.commands import agents
 from timekept.domain.values import Text, Value
+from timekept.domain.workspace import Workspace
 from timekept.projections import directory, occurrences, runs, schedules
 from timekept.projections.tables import Sql
 
@@ -36,6 +37,7 @@ class AgentPage(Resource):
     scheduled_start: bool
     can_start: bool
     why_not_schedulable: str | None
+    key_revoked: bool = Field(description="It is not called until a live key registers its slug.")
     policy_version: str | None
     schedules: list[ScheduleOnPage] = Field(
         description="The newest active and paused ones, then a few ended ones."
@@ -69,6 +71,7 @@ async def save_policy(access: Access, slug: str, body: Policy) -> AgentPage:
 
 async def _pages(access: Access, listed: list[Agent]) -> list[AgentPage]:
     found = await access.view(lambda sql: [_rows(sql, agent) for agent in listed])
+    workspace = await access.service.store.get(Workspace, access.workspace, access.workspace)
     rows = [row for schedule_rows, _, _ in found for row in schedule_rows]
     on_page = {
         resource.id: ScheduleOnPage(
@@ -85,6 +88,7 @@ async def _pages(access: Access, listed: list[Agent]) -> list[AgentPage]:
             scheduled_start=agent.capabilities.scheduled_start,
             can_start=agent.capabilities.can_start,
             why_not_schedulable=agent.why_not_schedulable,
+            key_revoked=workspace.has_revoked(agent),
             policy_version=agent.policy_version,
             schedules=[on_page[row["id"]] for row in schedule_rows],
             more_schedules=more,

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from timekept.adapters.agents.replies import encrypted
 from timekept.adapters.audit import reports
+from timekept.adapters.operations import restoring
 from timekept.adapters.operations import run_shapes as shapes
 from timekept.adapters.operations.access import READERS, Access
 from timekept.adapters.operations.run_shapes import RunDetail, RunResource
@@ -84,6 +85,7 @@ class Report(Resource):
 
 async def start(access: Access, body: NewRun) -> RunResource:
     access.caller.require("manager")
+    restoring.require_confirmed(access)
     id, input = access.new_id(), access.service.vault.encrypt_input(body.input)
     order = declaring.Order(body.agent, body.mission_id, body.suite)
     return await _command(access, lambda c: declaring.start_now(c, access.workspace, id, order, input))
@@ -91,6 +93,7 @@ async def start(access: Access, body: NewRun) -> RunResource:
 
 async def start_from_schedule(access: Access, schedule_id: str) -> RunResource:
     access.caller.require("manager")
+    restoring.require_confirmed(access)
     id = access.new_id()
     return await _command(
         access, lambda c: declaring.start_schedule_now(c, c.get(Schedule, access.workspace, schedule_id), id)

@@ -48,6 +48,9 @@ class ScheduleResource(Terms, Resource):
     pause_reason: PauseReason | None
     pause_message: str | None
     pause_fix: str | None
+    paused_at: datetime | None
+    paused_by: str | None
+    warnings: list[str] = Field(description="What may not go as its terms suggest.")
     next_due_at: datetime | None = Field(description="The next time that is not excluded.")
     next_start_at: datetime | None = Field(description="The same, plus any spread.")
     runs_used: int | None = Field(description="How many of `max_runs` have fired. Null without that limit.")
@@ -83,9 +86,10 @@ def visible_inputs(access: Access, sql: Sql, streams: Sequence[str]) -> dict[str
     return {stream: json.loads(text) for stream, text in found.items()}
 
 
-def of_aggregate(schedule: Schedule, input: dict[str, Any] | None) -> ScheduleResource:
-    state = {**schedule.state(), "created_by": str(schedule.created_by)}
-    return _resource(schedule.timetable, state, input)
+def of_aggregate(schedule: Schedule, input: dict[str, Any] | None, now: datetime) -> ScheduleResource:
+    paused_by = schedule.paused_by and str(schedule.paused_by)
+    state = {**schedule.state(), "created_by": str(schedule.created_by), "paused_by": paused_by}
+    return _resource(schedule.timetable, state, input, now)
 
 
 async def of_rows(access: Access, rows: list[dict[str, Any]]) -> list[ScheduleResource]:
@@ -96,8 +100,9 @@ async def of_rows(access: Access, rows: list[dict[str, Any]]) -> list[ScheduleRe
         lambda sql: (visible_inputs(access, sql, list(timetables)), log.load(sql, limited) if limited else {})
     )
     fired = {stream: each.runs_fired for stream, each in loaded.items() if isinstance(each, Schedule)}
+    now = access.service.clock()
     return [
-        _resource(timetables[stream], {**row, "runs_fired": fired.get(stream)}, found.get(stream))
+        _resource(timetables[stream], {**row, "runs_fired": fired.get(stream)}, found.get(stream), now)
         for stream, row in zip(timetables, rows, strict=True)
     ]
 
@@ -106,18 +111,25 @@ def timetable_of(row: dict[str, Any]) -> Timetable:
     return Timetable(Terms.model_validate_json(row["terms"]), row["anchor_at"], row["offset_ms"])
 
 
-def _resource(timetable: Timetable, state: dict[str, Any], input: dict[str, Any] | None) -> ScheduleResource:
+def _resource(
+    timetable: Timetable, state: dict[str, Any], input: dict[str, Any] | None, now: datetime
+) -> ScheduleResource:
     description, due_at, start_at = "A calendar that can no longer be worked out", state["next_due_at"], None
+    warnings = []
     with suppress(*UNUSABLE_CALENDAR):
         description = timetable.describe()
         if due_at and timetable.excluded(due_at):
             due_at = next(timetable.runnable_after(due_at - TICK), None)
         start_at = due_at and timetable.start_of(due_at)
+        if state["status"] in ("active", "paused"):
+            warnings = timetable.warnings(now)
     message, fix = PAUSES.get(state["pause_reason"], (None, None))
     copied = (
         "id",
         "status",
         "pause_reason",
+        "paused_at",
+        "paused_by",
         "last_run_id",
         "replaces",
         "replaced_by",
@@ -131,6 +143,7 @@ def _resource(timetable: Timetable, state: dict[str, Any], input: dict[str, Any]
         description=description,
         pause_message=message,
         pause_fix=fix,
+        warnings=warnings,
         next_due_at=due_at,
         next_start_at=start_at,
         runs_used=state["runs_fired"] if timetable.terms.max_runs else None,

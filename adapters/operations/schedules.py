@@ -12,7 +12,7 @@ from timekept.adapters.operations.schedule_shapes import Occurrence, ScheduleBod
 from timekept.adapters.operations.shapes import DEFAULT_PAGE, Count, Listing, Resource, count_that_fits
 from timekept.adapters.store.transaction import Transaction
 from timekept.domain.agent import Agent
-from timekept.domain.calendars import Calendar
+from timekept.domain.calendars import Calendar, Cron
 from timekept.domain.changes import Changes
 from timekept.domain.commands import schedules
 from timekept.domain.errors import Refusal
@@ -38,6 +38,7 @@ class CalendarQuery(Value):
 class CalendarPreview(Resource):
     times: list[datetime]
     description: str
+    warnings: list[str]
 
 
 class SchedulePreview(CalendarPreview):
@@ -45,7 +46,6 @@ class SchedulePreview(CalendarPreview):
     model_key: ModelKey
     runs_left: int | None
     slots_left: int
-    warnings: list[str]
 
 
 class Affected(Resource):
@@ -59,7 +59,7 @@ async def create(access: Access, body: ScheduleBody) -> ScheduleResource:
 
     def work(tx: Transaction) -> ScheduleResource:
         schedule = tx.attempt(access.actor, lambda c: schedules.create(c, access.workspace, id, terms, input))
-        return shapes.of_aggregate(schedule, body.input)
+        return shapes.of_aggregate(schedule, body.input, tx.now)
 
     return await access.command(work)
 
@@ -72,7 +72,8 @@ async def preview(
 
     def imagine(changes: Changes) -> schedules.Preview:
         old = changes.get(Schedule, access.workspace, replacing) if replacing else None
-        return schedules.preview(changes, access.workspace, body.terms, input, count, old)
+        terms = _in_the_zone_of(old.terms, body.terms) if old else body.terms
+        return schedules.preview(changes, access.workspace, terms, input, count, old)
 
     return SchedulePreview.model_validate(await access.service.store.imagine(imagine))
 
@@ -84,8 +85,9 @@ async def preview_calendar(access: Access, query: CalendarQuery) -> CalendarPrev
         # `after` anchors an interval. A once that it has passed is not thereby in the past.
         made_at = min(now, after) if query.calendar.kind == "once" else after
         timetable = Timetable.new(Terms(agent="any", calendar=query.calendar, exclude=query.exclude), made_at)
+        times = timetable.starts_after(after, query.count)
         return CalendarPreview(
-            times=timetable.starts_after(after, query.count), description=timetable.describe()
+            times=times, description=timetable.describe(), warnings=timetable.warnings(after, times)
         )
 
     return await access.service.store.database.call(work)  # A thousand rare times take a while.
@@ -134,12 +136,15 @@ async def replace(access: Access, id: str, change: BaseModel) -> ScheduleResourc
     if old.input is None and "input" not in given:
         raise Refusal("input_unreadable", "The schedule's input cannot be read. Give a new one.")
     body = ScheduleBody(**{name: getattr(old, name) for name in ScheduleBody.model_fields} | given)
-    new_id, terms, input = access.new_id(), body.terms, access.service.vault.encrypt_input(body.input)
+    terms = _in_the_zone_of(old, body.terms)
+    new_id, input = access.new_id(), access.service.vault.encrypt_input(body.input)
 
     def command(changes: Changes) -> Schedule:
         return schedules.replace(changes, changes.get(Schedule, access.workspace, id), new_id, terms, input)
 
-    return await access.command(lambda tx: shapes.of_aggregate(tx.attempt(access.actor, command), body.input))
+    return await access.command(
+        lambda tx: shapes.of_aggregate(tx.attempt(access.actor, command), body.input, tx.now)
+    )
 
 
 async def pause_all(access: Access, agent: str | None = None) -> Affected:
@@ -169,6 +174,14 @@ def live_schedules(tx: Transaction, workspace: str, agent: str | None = None) ->
     streams = due_times.live(tx.sql, workspace, agent)
     tx.preload(streams)
     return [stream for stream in streams if tx.peek(Schedule, stream)]
+
+
+def _in_the_zone_of(old: Terms, new: Terms) -> Terms:
+    """A new cron expression that names no zone keeps the old one."""
+    calendar = new.calendar
+    if isinstance(calendar, Cron) and "timezone" not in calendar.model_fields_set:
+        calendar = Cron(kind="cron", expression=calendar.expression, timezone=old.calendar.zone_name)
+    return new.model_copy(update={"calendar": calendar})
 
 
 async def _act(access: Access, id: str, command: Callable[[Changes, Schedule], Schedule]) -> ScheduleResource:
@@ -213,5 +226,7 @@ def _cut_to_size(sql: Sql, found: Page) -> Page:
 
 def _resource(access: Access, sql: Sql, schedule: Schedule) -> ScheduleResource:
     return shapes.of_aggregate(
-        schedule, shapes.visible_inputs(access, sql, [schedule.stream]).get(schedule.stream)
+        schedule,
+        shapes.visible_inputs(access, sql, [schedule.stream]).get(schedule.stream),
+        access.service.clock(),
     )

@@ -1,9 +1,11 @@
 """How the service is doing, and the admin's upkeep."""
 
+from datetime import datetime
 from typing import Literal, get_args
 
 from pydantic import Field
 
+from timekept.adapters.operations import restoring
 from timekept.adapters.operations.access import Access
 from timekept.adapters.operations.shapes import Resource
 from timekept.adapters.service import Service
@@ -35,6 +37,10 @@ class LoopStatus(Resource):
 
 
 class Status(Resource):
+    ready: bool = Field(description="What `/readyz` says of the node that answers.")
+    unconfirmed_backup_at: datetime | None = Field(
+        description="Set while the store is a backup, made at this time, that calls nobody until it is confirmed."
+    )
     head: int = Field(description="The position of the newest event.")
     readers: list[Reader]
     loops: list[LoopStatus] = Field(description="Of the node that answers.")
@@ -79,7 +85,7 @@ async def get(access: Access) -> Status:
 
 async def of(service: Service) -> Status:
     views = [*await service.views.status(), *await service.due_times.status()]
-    loop_statuses = loops(service)
+    loop_statuses, is_ready = loops(service), why_not_ready(service) is None
     followers: list[Literal["relay", "seals", "webhooks"]] = ["seals", "webhooks"]
     if service.bus:
         followers.append("relay")
@@ -88,6 +94,8 @@ async def of(service: Service) -> Status:
         marks = {name: mark(sql, name) for name in followers}
         head, earliest = log.head(sql), due_times.earliest(sql)
         return Status(
+            ready=is_ready,
+            unconfirmed_backup_at=service.node_check.backed_up_at,
             head=head,
             readers=[
                 *(Reader(kind="view", behind=head - view.position, **view._asdict()) for view in views),
@@ -96,12 +104,25 @@ async def of(service: Service) -> Status:
             loops=loop_statuses,
             tickets={phase: tickets.count(sql, phase) for phase in get_args(Phase)},
             oldest_due_seconds=max(0, service.clock().timestamp() - earliest) if earliest else 0,
-            clock_behind_seconds=service.housekeeping.clock_behind_seconds,
-            schedules_ahead=service.housekeeping.schedules_ahead,
+            clock_behind_seconds=service.corrector.clock_behind_seconds,
+            schedules_ahead=service.corrector.schedules_ahead,
             set_aside=set_aside.streams(sql),
         )
 
     return await service.store.database.read(read)
+
+
+def why_not_ready(service: Service) -> tuple[str, str] | None:
+    """A code and a sentence. Anybody may read them, so a loop's own problem is left to the status."""
+    if service.stopping.is_set():
+        return "draining", "The node is stopping."
+    if service.node_check.objection:
+        return "node_unfit", service.node_check.objection
+    if stalled := [name for name, loop in service.loops.items() if loop.is_stalled]:
+        return "loop_stalled", f"Stalled: {', '.join(stalled)}."
+    if not service.is_started:
+        return "starting", "The node is starting: it is rebuilding the due times."
+    return None
 
 
 def loops(service: Service) -> list[LoopStatus]:
@@ -141,6 +162,7 @@ async def republish(access: Access) -> Status:
     access.caller.require()
     if access.service.bus is None:
         raise Refusal("no_nats", "This service has no NATS to publish to. Start it with --nats.")
+    restoring.require_confirmed(access)
     await access.service.bus.forget_ids()
     await access.service.store.database.write(lambda sql: set_mark(sql, "relay", 0))
     access.service.wake("relay")

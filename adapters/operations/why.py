@@ -18,7 +18,7 @@ from timekept.domain.commands.occurrences import UNUSABLE_CALENDAR
 from timekept.domain.run import Run
 from timekept.domain.schedule import Schedule
 from timekept.domain.timetable import TICK
-from timekept.domain.values import Actor
+from timekept.domain.values import LATEST, Actor
 from timekept.projections import occurrences, pauses
 from timekept.projections.tables import Sql
 
@@ -60,6 +60,7 @@ class Explanation(Resource):
 class _Record:
     """What the views know of a due time, as positions in the log."""
 
+    began_at: datetime  # The schedule's creation, or its correction if a clock that ran ahead created it.
     due_at: datetime | None
     decision: int = 0
     correction: int = 0  # One that reopened this time, or kept it fired.
@@ -82,9 +83,10 @@ async def why(access: Access, schedule_id: str, at: datetime) -> Explanation:
 
 
 def _look_up(sql: Sql, schedule: Schedule, at: datetime) -> _Record:
-    due_at = _meant(sql, schedule, at)
+    began_at = min(schedule.created_at, pauses.earliest(sql, schedule.stream, "corrected") or LATEST)
+    due_at = _meant(sql, schedule, began_at, at)
     if due_at is None:
-        return _Record(None)
+        return _Record(began_at, None)
     stream, row = schedule.stream, _decision_about(sql, schedule, due_at)
     decision = correction = 0
     if row:
@@ -92,13 +94,15 @@ def _look_up(sql: Sql, schedule: Schedule, at: datetime) -> _Record:
         reopened = correction > row["position"] and row["outcome"] != "fired"
         decision = 0 if reopened else row["position"]
     pause = pauses.last_before(sql, stream, "paused", due_at)
-    if pause <= pauses.last_before(sql, stream, "resumed", due_at):
-        return _Record(due_at, decision, correction)
     resume = pauses.first_from(sql, stream, "resumed", due_at)
-    return _Record(due_at, decision, correction, pause, resume if resume > pause else 0)
+    # A resume by a clock that ran ahead bears a later time, but took effect with the correction that followed it.
+    was_resumed = pause < resume < pauses.last_before(sql, stream, "corrected", due_at)
+    if was_resumed or pause <= pauses.last_before(sql, stream, "resumed", due_at):
+        return _Record(began_at, due_at, decision, correction)
+    return _Record(began_at, due_at, decision, correction, pause, resume if resume > pause else 0)
 
 
-def _meant(sql: Sql, schedule: Schedule, at: datetime) -> datetime | None:
+def _meant(sql: Sql, schedule: Schedule, began_at: datetime, at: datetime) -> datetime | None:
     precision = TICK if at.microsecond else timedelta(seconds=1 if at.second else 60)
     until = at + precision - TICK
     # The record comes first, since zone data may have changed since it was made.
@@ -106,7 +110,7 @@ def _meant(sql: Sql, schedule: Schedule, at: datetime) -> datetime | None:
     if recorded and recorded["due_at"] == at:
         return at
     try:
-        previous, following = _around(schedule, at)
+        previous, following = _around(schedule, began_at, at)
         if following and following <= until:
             return following
         if previous and at <= schedule.timetable.start_of(previous) <= until:
@@ -117,10 +121,10 @@ def _meant(sql: Sql, schedule: Schedule, at: datetime) -> datetime | None:
     return moved if moved and moved > at else None
 
 
-def _around(schedule: Schedule, at: datetime) -> tuple[datetime | None, datetime | None]:
+def _around(schedule: Schedule, began_at: datetime, at: datetime) -> tuple[datetime | None, datetime | None]:
     """The schedule's last due time before a moment, and its first from then on."""
     timetable = schedule.timetable
-    first = timetable.next_after(schedule.created_at)
+    first = timetable.next_after(began_at)
     if first is None or at <= first:
         return None, first
     return timetable.last_due(first, at - TICK), timetable.next_after(at - TICK)
@@ -153,7 +157,10 @@ class _Inquiry:
         moment = record.due_at or self._at
         if record.decision:
             return self._decided(moment)
-        if moment <= schedule.created_at:
+        if record.due_at and moment > record.began_at and self._was_inherited(moment):
+            answer, created = answers.inherited(moment, schedule), self._version(1)
+            return self._say("before_creation", answer, [created], see_schedule_id=schedule.replaces)
+        if moment <= record.began_at:
             answer, created = answers.before_creation(moment, schedule), self._version(1)
             return self._say("before_creation", answer, [created], see_schedule_id=schedule.replaces)
         ended_at = None if schedule.is_live else self._version(schedule.version).event().at
@@ -164,6 +171,14 @@ class _Inquiry:
         if record.pause:
             return self._during_pause(moment)
         return self._open(moment)
+
+    def _was_inherited(self, due_at: datetime) -> bool:
+        """For a time that this schedule has not decided itself."""
+        schedule, created = self._schedule, self._version(1).event()
+        assert isinstance(created, schedules.ScheduleCreated)
+        reopened = self._record.began_at < schedule.created_at
+        decided = not reopened and created.decided_until is not None and due_at <= created.decided_until
+        return decided or due_at in schedule.already_fired
 
     def _decided(self, due_at: datetime) -> Explanation:
         entry = self._position(self._record.decision)
@@ -207,7 +222,7 @@ class _Inquiry:
 
     def _not_due(self, ended_at: datetime | None) -> Explanation:
         try:
-            previous, following = _around(self._schedule, self._at)
+            previous, following = _around(self._schedule, self._record.began_at, self._at)
         except UNUSABLE_CALENDAR:
             answer = answers.calendar_unusable(self._at)
             return self._say("not_due", answer, [self._version(1)], reason="calendar_unusable")
@@ -224,7 +239,7 @@ class _Inquiry:
         pause, resume = entries[0].event(), entries[1].event() if record.resume else None
         assert isinstance(pause, schedules.SchedulePaused)
         answer = answers.during_pause(due_at, pause, resume, self._now)
-        return self._say("during_pause", answer, entries, reason=pause.reason)
+        return self._say("during_pause", answer, entries, reason=pause.reason, caused_by=pause.paused_by)
 
     def _open(self, due_at: datetime) -> Explanation:
         timetable, correction = self._schedule.timetable, self._record.correction
@@ -240,14 +255,16 @@ class _Inquiry:
         answer = answers.upcoming(due_at, start_at, excluded, self._schedule)
         return self._say("upcoming", answer, entries, reason=excluded and excluded.reason)
 
-    def _say(self, outcome: Outcome, answer: str, entries: list[Entry], **more: Any) -> Explanation:
+    def _say(
+        self, outcome: Outcome, answer: str, entries: list[Entry], caused_by: Actor | None = None, **more: Any
+    ) -> Explanation:
         return Explanation(
             schedule_id=self._schedule.id,
             at=self._at,
             due_at=self._record.due_at,
             outcome=outcome,
             answer=answer,
-            caused_by=entries[0].event().actor,
+            caused_by=caused_by or entries[0].event().actor,
             events=[cloud_event(entry) for entry in entries],
             **more,
         )

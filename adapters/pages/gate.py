@@ -19,7 +19,7 @@ from timekept.adapters.pages import sessions
 from timekept.adapters.pages.cookies import Cookie
 from timekept.adapters.pages.visit import Visit
 from timekept.adapters.store.database import Unavailable
-from timekept.adapters.store.log import Unreadable
+from timekept.adapters.store.errors import Unreadable
 from timekept.domain.errors import Forbidden, Invalid, NotFound, Refusal
 from timekept.projections.paging import POSITION_CURSOR
 

@@ -84,6 +84,7 @@ class Visit:
             "csrf": sessions.csrf_token(self.service, self.cookies["session"]),
             "nonce": self.form.get("nonce") or sessions.new_token(),
             "notice": notice,
+            "backed_up_at": self.service.node_check.backed_up_at,
         }
         html = await asyncio.to_thread(rendering.render, template, common | values)
         response = HTMLResponse(html, code, _HEADERS)

@@ -9,6 +9,7 @@ from timekept.adapters.operations.run_shapes import RunResource
 from timekept.adapters.operations.schedule_shapes import ScheduleResource
 from timekept.adapters.operations.status import Reader
 from timekept.adapters.operations.trends import Outcome
+from timekept.domain import reasons
 from timekept.domain.schedule import PauseReason
 from timekept.domain.values import SuiteRef
 
@@ -46,6 +47,7 @@ CHARGES = {
     "unmetered": "Nothing: the workspace is unmetered",
     None: "No runs are left",
 }
+KEY_REVOKED = reasons.KEY_REVOKED
 MODEL_KEYS = {"workspace": "The workspace’s own key", "platform": "The platform’s key"}
 PAUSE_HEADINGS: dict[PauseReason, str] = {
     "manual": "By a manager",

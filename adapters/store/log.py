@@ -5,12 +5,14 @@ from dataclasses import dataclass, fields
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from eventsourcing.domain import OriginatorVersionError
 from pydantic import TypeAdapter
 
+from timekept.adapters.store.errors import Unreadable
 from timekept.adapters.store.mapper import decode
 from timekept.adapters.store.schema import SNAPSHOTS
 from timekept.domain.base import Aggregate, AnyEvent
-from timekept.domain.catalog import AGGREGATES
+from timekept.domain.catalog import AGGREGATES, EVENTS
 from timekept.projections.tables import Columns, Row, Sql, one
 
 SNAPSHOT_EVERY = 16
@@ -40,10 +42,6 @@ class Entry(NamedTuple):
 
     def event(self) -> AnyEvent:
         return decode(self.stream, self.version, self.topic, self.state)
-
-
-class Unreadable(Exception):
-    """An aggregate's stored events do not load."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +95,9 @@ def batch_end(sql: Sql, after: int, limit: int) -> int:
 
 
 def of_topics(sql: Sql, topics: Sequence[str], after: int, until: int) -> list[Row]:
-    """Rows are as in `Entry`."""
+    """Rows are as in `Entry`. Those of unknown topics come too, so that no reader passes one unawares."""
     query = f"SELECT e.{sql.position}, {ENTRY_COLUMNS} {_stretch(sql, topics)} ORDER BY 1"
-    return sql.all(query, (after, until, *topics))
+    return sql.all(query, (after, until))
 
 
 def few_of_workspace(
@@ -110,7 +108,7 @@ def few_of_workspace(
     theirs = f"{_stretch(sql, topics)} AND substr(e.originator_id, 1, {len(workspace) + 1}) = ?"
     sizes = sql.all(
         f"SELECT e.{sql.position}, length(e.state) {theirs} LIMIT ?",
-        (after, until, *topics, f"{workspace}/", most + 1),
+        (after, until, f"{workspace}/", most + 1),
         width=2,
     )
     if len(sizes) > most or sum(size for _, size in sizes) > _BATCH_BYTES:
@@ -120,8 +118,8 @@ def few_of_workspace(
 
 
 def _stretch(sql: Sql, topics: Sequence[str]) -> str:
-    place, blanks = f"e.{sql.position}", ", ".join("?" * len(topics))
-    return f"FROM stored_events e WHERE {place} > ? AND {place} <= ? AND e.topic IN ({blanks})"
+    place, others = f"e.{sql.position}", ", ".join(f"'{topic}'" for topic in EVENTS if topic not in topics)
+    return f"FROM stored_events e WHERE {place} > ? AND {place} <= ? AND e.topic NOT IN ({others})"
 
 
 def streams_after(sql: Sql, position: int) -> list[str]:
@@ -144,7 +142,17 @@ def first_entries(sql: Sql, streams: Collection[str]) -> list[Entry]:
 
 
 def load(sql: Sql, streams: Collection[str]) -> dict[str, Aggregate | Damaged]:
-    """The aggregates that exist, each from its snapshot and the few events since."""
+    """The aggregates that exist. Raises if one has events of a newer release."""
+    loaded = {}
+    for stream, found in load_each(sql, streams).items():
+        if isinstance(found, Exception):
+            raise found
+        loaded[stream] = found
+    return loaded
+
+
+def load_each(sql: Sql, streams: Collection[str]) -> dict[str, Aggregate | Damaged | Exception]:
+    """Each from its snapshot and the few events since, or else the error that kept this node from loading it."""
     loaded: dict[str, Any] = {}
     since = dict.fromkeys(streams, 0)
     query = "SELECT s.stream, s.state FROM batch CROSS JOIN snapshots s WHERE s.stream = batch.stream AND s.shape = ?"
@@ -161,12 +169,26 @@ def load(sql: Sql, streams: Collection[str]) -> dict[str, Aggregate | Damaged]:
     rows = sql.batch({"stream": "text", "version": "int"}, list(since.items()), query)
     for stream, version, topic, state in sorted(rows):
         aggregate = loaded.get(stream)
-        if type(aggregate) is not Damaged:
+        if aggregate is None or isinstance(aggregate, Aggregate):
             try:
-                loaded[stream] = decode(stream, version, topic, state).mutate(aggregate)
+                loaded[stream] = _after(aggregate, stream, version, topic, state)
             except Exception as error:
-                loaded[stream] = Damaged(stream, f"{type(error).__name__} at version {version}")
+                loaded[stream] = error
     return loaded
+
+
+def _after(
+    aggregate: Aggregate | None, stream: str, version: int, topic: str, state: bytes
+) -> Aggregate | Damaged:
+    try:
+        event = decode(stream, version, topic, state)
+    except ValueError as error:
+        return Damaged(stream, f"{type(error).__name__} at version {version}")
+    try:
+        changed: Aggregate = event.mutate(aggregate)
+    except OriginatorVersionError:
+        return Damaged(stream, f"an event is missing before version {version}")
+    return changed
 
 
 def save_snapshots(sql: Sql, aggregates: Collection[Aggregate]) -> None:

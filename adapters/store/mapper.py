@@ -6,10 +6,14 @@ import secrets
 import orjson
 from eventsourcing.domain import DomainEventProtocol
 from eventsourcing.persistence import Mapper, StoredEvent
+from pydantic import ValidationError
 
+from timekept.adapters.store.errors import Outdated
 from timekept.domain.base import AnyEvent, Event
 from timekept.domain.catalog import EVENTS
 
+# A release may add a field, a value or a kind of calendar without raising `class_version`.
+_ADDITIONS = ("extra_forbidden", "literal_error", "union_tag_invalid")
 _TAG = re.compile(rb'\{\s*"tag":\s*"(\w+)"')
 
 
@@ -31,13 +35,25 @@ def encode(event: AnyEvent, tag: bytes) -> bytes:
 
 
 def decode(stream: str, version: int, topic: str, state: bytes) -> AnyEvent:
-    kind, facts = EVENTS[topic], orjson.loads(state)
-    for old in range(facts.pop("class_version", 1), kind.class_version):
+    """Raises ValueError for a damaged row, and Outdated for one that a newer release wrote."""
+    kind, facts = EVENTS.get(topic), orjson.loads(state)
+    if type(facts) is not dict or type(shape := facts.pop("class_version", 1)) is not int or shape < 1:
+        raise ValueError("The state is not that of an event.")
+    if f"/{topic.partition('.')[0]}/" not in stream:
+        raise ValueError("The topic is not one of its stream's.")
+    if kind is None or shape > kind.class_version:
+        raise Outdated(f"The event {stream}/{version}")
+    for old in range(shape, kind.class_version):
         getattr(kind, f"upcast_v{old}_v{old + 1}")(facts)
     facts.pop("tag", None)
     facts["originator_id"] = stream
     facts["originator_version"] = version
-    event: AnyEvent = kind.__pydantic_validator__.validate_python(facts)
+    try:
+        event: AnyEvent = kind.__pydantic_validator__.validate_python(facts)
+    except ValidationError as error:
+        if all(each["type"] in _ADDITIONS for each in error.errors()):
+            raise Outdated(f"The event {stream}/{version}") from None
+        raise
     return event
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from timekept.adapters.store.errors import Outdated
 from timekept.adapters.store.log import Entry
 from timekept.adapters.store.mapper import decode, tag_of
 from timekept.domain.base import AnyEvent
@@ -71,4 +72,7 @@ def domain_event(public: Mapping[str, Any]) -> AnyEvent:
     facts = {**public["data"], "at": public["time"], "class_version": public["schemaversion"]}
     del facts[f"{kind}_id"]
     stream = f"{public['workspace']}/{kind}/{public['subject']}"
-    return decode(stream, public["aggregateversion"], topic, orjson.dumps(facts))
+    try:
+        return decode(stream, public["aggregateversion"], topic, orjson.dumps(facts))
+    except Outdated as error:  # A file's reader has no newer node to wait for.
+        raise ValueError(str(error)) from None

@@ -4,9 +4,11 @@ import secrets
 from collections.abc import Callable
 
 from timekept.adapters.store.database import CannotStart, Database
+from timekept.adapters.store.errors import NodeUnfit
 from timekept.projections.tables import Sql, Table, one
 
 FORMAT = 2
+FORMAT_QUERY = "SELECT value FROM meta WHERE name = 'format'"
 
 META = Table("meta", {"name": "text", "value": "text"})
 POSITIONS = Table(
@@ -160,7 +162,7 @@ def create_tables(database: Database, sql: Sql) -> None:
 
 
 def require_known_format(sql: Sql) -> int:
-    found = int(one(sql, "SELECT value FROM meta WHERE name = 'format'"))
+    found = int(one(sql, FORMAT_QUERY))
     if found > FORMAT:
         raise CannotStart(
             f"This store was written by a newer Timekept (format {found}; this one reads up to {FORMAT}). "
@@ -169,9 +171,19 @@ def require_known_format(sql: Sql) -> int:
     return found
 
 
+def require_current_format(found: str) -> None:
+    """For a running node, given what `FORMAT_QUERY` found. A newer node may have migrated the store under it."""
+    if int(found) > FORMAT:
+        raise NodeUnfit(
+            f"A newer Timekept has taken the store to format {found}, and this node reads up to {FORMAT}. Upgrade it."
+        )
+
+
 def mark(sql: Sql, name: str) -> int:
     """How far a reader of the log has come."""
-    return int(one(sql, "SELECT position FROM positions WHERE name = ?", (name,)))
+    position, format = sql.all(f"SELECT position, ({FORMAT_QUERY}) FROM positions WHERE name = ?", (name,))[0]
+    require_current_format(format)
+    return int(position)
 
 
 def set_mark(sql: Sql, name: str, position: int) -> None:

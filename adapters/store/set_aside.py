@@ -8,6 +8,6 @@ _MOST_LISTED = 50
 
 
 def streams(sql: Sql) -> list[str]:
-    suspects = log.load(sql, due_times.found_unreadable(sql, _MOST_LISTED))
+    suspects = log.load_each(sql, due_times.found_unreadable(sql, _MOST_LISTED))
     schedules = [stream for stream, found in suspects.items() if isinstance(found, log.Damaged)]
     return sorted(schedules + tickets.set_aside(sql, _MOST_LISTED))

@@ -10,7 +10,8 @@ from lru import LRU
 
 from timekept.adapters.store import log, vouchers
 from timekept.adapters.store.database import Database, Unavailable
-from timekept.adapters.store.schema import set_mark
+from timekept.adapters.store.errors import NodeUnfit, Outdated
+from timekept.adapters.store.schema import FORMAT_QUERY, require_current_format, set_mark
 from timekept.adapters.store.transaction import Transaction
 from timekept.adapters.store.vault import Vault
 from timekept.domain.base import A, Aggregate, AnyEvent
@@ -24,6 +25,8 @@ Clock = Callable[[], datetime]
 Work = Callable[[Transaction], Any]
 CACHED_AGGREGATES = 350_000
 _MOST_WORK_IN_A_COMMIT = 200
+# Two nodes can then differ by 10 s, which is as long as a lease outlasts its renewal.
+_MAX_CLOCK_ERROR_SECONDS = 5
 
 
 class _Outcome(NamedTuple):
@@ -32,12 +35,24 @@ class _Outcome(NamedTuple):
 
 
 class Store:
-    def __init__(self, database: Database, vault: Vault, clock: Clock, consumer_grace: float = 0) -> None:
-        """`consumer_grace` is how long the sweep leaves a firing to the NATS consumer."""
+    def __init__(
+        self,
+        database: Database,
+        vault: Vault,
+        clock: Clock,
+        consumer_grace: float = 0,
+        *,
+        checks_clock: bool = False,
+    ) -> None:
+        """`consumer_grace` is how long the sweep leaves a firing to the NATS consumer.
+
+        With `checks_clock`, nothing is committed while `clock` is far from the database server's.
+        """
         self.database = database
         self.clock = clock
         self.listeners: list[Callable[[Sequence[AnyEvent]], None]] = []
         self._vault = vault
+        self._checks_clock = checks_clock
         self._consumer_grace = consumer_grace
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
         self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
@@ -73,6 +88,22 @@ class Store:
 
         return Changes(lookup, self.clock(), SETUP)
 
+    def check_node(self, sql: Sql) -> tuple[datetime, int]:
+        """Returns the time and the log's head, in one round trip, unless this node is unfit to write."""
+        query = f"SELECT max({sql.position}), ({FORMAT_QUERY}), {sql.clock} FROM stored_events"
+        now = self.clock()
+        head, format, server_time = sql.all(query)[0]
+        require_current_format(format)
+        if self._checks_clock and server_time is not None:
+            # The server read its clock between our two readings, however long the query took.
+            ahead, behind = now.timestamp() - server_time, server_time - self.clock().timestamp()
+            if max(ahead, behind) > _MAX_CLOCK_ERROR_SECONDS:
+                raise NodeUnfit(
+                    f"This node's clock is more than {_MAX_CLOCK_ERROR_SECONDS} s "
+                    f"{'ahead of' if ahead > 0 else 'behind'} the database's, so it decides nothing. Set both right."
+                )
+        return now, head or 0
+
     async def close(self) -> None:
         for _, done in self._waiting:
             done.cancel()
@@ -103,7 +134,7 @@ class Store:
         try:
             return self._commit(group)
         except Exception as error:
-            if len(group) == 1 or isinstance(error, Unavailable):
+            if len(group) == 1 or (isinstance(error, Unavailable) and not isinstance(error, Outdated)):
                 return [_Outcome(error=error)] * len(group), []
         # A fault in one piece of work must not fail those that shared its commit.
         alone = [self._write([work]) for work in group]
@@ -112,8 +143,9 @@ class Store:
     def _commit(self, group: list[Work]) -> tuple[list[_Outcome], list[AnyEvent]]:
         with self.database.writing() as sql:
             sql.lock("log")
-            self._forget_what_others_changed(sql)
-            transaction = Transaction(sql, self.clock(), self._cached_head, self._cache, self._consumer_grace)
+            now, head = self.check_node(sql)
+            self._forget_what_others_changed(sql, head)
+            transaction = Transaction(sql, now, head, self._cache, self._consumer_grace)
             outcomes = [_outcome_of(work, transaction) for work in group]
             transaction.flush()
             if transaction.events:
@@ -125,8 +157,7 @@ class Store:
         self._cached_head = transaction.head
         return outcomes, transaction.events
 
-    def _forget_what_others_changed(self, sql: Sql) -> None:
-        head = log.head(sql)
+    def _forget_what_others_changed(self, sql: Sql, head: int) -> None:
         if not 0 <= head - self._cached_head <= len(self._cache):
             self._cache.clear()
         elif head > self._cached_head:
@@ -136,7 +167,10 @@ class Store:
 
 
 def _outcome_of(work: Work, transaction: Transaction) -> _Outcome:
+    edits = transaction.edits
     try:
         return _Outcome(work(transaction))
-    except Refusal as refusal:
+    except (Refusal, Outdated) as refusal:
+        if transaction.edits != edits:
+            raise  # That rolls the commit back, and the rest of its work is run again.
         return _Outcome(error=refusal)

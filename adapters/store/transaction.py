@@ -1,12 +1,13 @@
 """One commit: the events of many commands, with the due times and tickets that follow from them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from typing import TypeVar
 
 from lru import LRU
 
 from timekept.adapters.store import log, tickets
+from timekept.adapters.store.counting_sql import CountingSql
 from timekept.adapters.store.log import Damaged
 from timekept.adapters.store.mapper import encode, new_tag
 from timekept.adapters.store.schema import TICKETS
@@ -28,7 +29,7 @@ class Transaction:
     def __init__(
         self, sql: Sql, now: datetime, head: int, cache: "LRU[str, Aggregate]", consumer_grace: float
     ) -> None:
-        self.sql = sql
+        self.sql = CountingSql(sql)
         self.now = now
         self.head = head
         self.events: list[AnyEvent] = []
@@ -37,12 +38,18 @@ class Transaction:
         self.changed: dict[str, Aggregate] = {}
         self.due_times = Rows(due_times.VIEW.table)
         self.tickets = Rows(TICKETS)
+        self._uncounted_sql = sql
         self._cache = cache
         self._consumer_grace = consumer_grace
-        self._seen: dict[str, Aggregate | Damaged | None] = {}
+        self._seen: dict[str, Aggregate | Damaged | Exception | None] = {}
         self._tag = new_tag()
         self._written = 0
         self._snapshots: dict[str, Aggregate] = {}
+
+    @property
+    def edits(self) -> int:
+        """Grows with everything that work adds to the commit."""
+        return len(self.events) + self.sql.writes + self.due_times.edits + self.tickets.edits
 
     def preload(self, streams: Iterable[str]) -> None:
         """Load many aggregates in one go."""
@@ -53,16 +60,23 @@ class Transaction:
                 if cached is None:
                     wanted.append(stream)
         if wanted:
-            loaded = log.load(self.sql, wanted)
+            loaded = log.load_each(self.sql, wanted)
             seen.update(loaded)
-            cache.update({stream: each for stream, each in loaded.items() if not isinstance(each, Damaged)})
+            cache.update({stream: each for stream, each in loaded.items() if isinstance(each, Aggregate)})
 
     def peek(self, kind: type[A], stream: str) -> A | None:
         """An aggregate to read, never to change. None if it is missing or damaged."""
         if stream not in self._seen:
             self.preload((stream,))
         found = self._seen[stream]
+        if isinstance(found, Exception):
+            raise found
         return found if isinstance(found, kind) else None
+
+    def loadable(self, kind: type[A], streams: Collection[str]) -> list[A]:
+        """Those that load, to read ahead with. Whatever keeps another from loading is raised when it is needed."""
+        self.preload(streams)
+        return [found for stream in streams if isinstance(found := self._seen[stream], kind)]
 
     def attempt(self, actor: Actor, command: Callable[[Changes], T], *, keep: bool = True) -> T:
         """Run a command. If it raises, nothing of it is kept."""
@@ -79,12 +93,13 @@ class Transaction:
 
     def flush(self) -> None:
         """Write what is pending. Call it before querying the log, the due times or the tickets."""
+        sql = self._uncounted_sql  # What is pending may be earlier work's.
         if unwritten := self.entries[self._written :]:
-            log.append(self.sql, unwritten)
-            log.save_snapshots(self.sql, self._snapshots.values())
+            log.append(sql, unwritten)
+            log.save_snapshots(sql, self._snapshots.values())
             self._written, self._snapshots = len(self.entries), {}
-        self.due_times.write(self.sql)
-        self.tickets.write(self.sql)
+        self.due_times.write(sql)
+        self.tickets.write(sql)
 
     def reraise_if_lost(self, error: Exception) -> None:
         """For work that carries on after one item fails: a database error has ended the whole transaction."""
@@ -97,6 +112,8 @@ class Transaction:
         found = self._seen[stream]
         if isinstance(found, Damaged):
             raise found.error()
+        if isinstance(found, Exception):
+            raise found
         return found
 
     def _keep(self, changes: Changes) -> None:

@@ -13,6 +13,7 @@ from timekept.adapters.agents.transport import Transport
 from timekept.adapters.loops.loop import IDLE
 from timekept.adapters.store import log
 from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.errors import Unreadable
 from timekept.adapters.store.store import Store
 from timekept.adapters.store.vault import Vault
 from timekept.adapters.webhooks.notices import body_of, schedule_of, signed_headers
@@ -84,7 +85,7 @@ class Courier:
         return None
 
     async def _schedule_name(self, entry: log.Entry) -> str | None:
-        with suppress(log.Unreadable, NotFound):
+        with suppress(Unreadable, NotFound):
             if id := schedule_of(entry.event()):
                 return (await self._store.get(Schedule, entry.workspace, id)).terms.name
         return None

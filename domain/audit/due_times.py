@@ -1,12 +1,14 @@
 """Holds one schedule's recorded times against its calendar."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import islice
 
 from timekept.domain.audit.findings import Findings, Violation
 from timekept.domain.audit.zone_drift import OtherZoneData
-from timekept.domain.exclusions import Excluded
+from timekept.domain.exclusions import Excluded, UnknownCountry
 from timekept.domain.timetable import TICK, Timetable
 from timekept.domain.values import rfc3339
 from timekept.domain.zones import UnknownZone
@@ -90,7 +92,9 @@ class DueTimes:
     def _next_unfired(self, after: datetime) -> tuple[datetime, datetime | None]:
         """The last fired time stepped over, or else `after`, and the time that follows it."""
         following = self._timetable.next_after(after)
-        for fired_at in self.already_fired:
+        for fired_at in islice(self.already_fired, bisect_left(self.already_fired, after), None):
+            if following is None or fired_at > following:
+                break
             if fired_at == following:
                 after, following = fired_at, self._timetable.next_after(fired_at)
         return after, following
@@ -102,7 +106,7 @@ class DueTimes:
         except UnknownZone:
             zone = self._timetable.terms.calendar.zone_name
             self._warn("zone", f"the zone {zone} is not in this machine's data, so its times are not checked")
-        except NotImplementedError:
+        except UnknownCountry:
             self._warn("holidays", "its holidays are not in this machine's data, so they are not checked")
         except ValueError as error:
             raise Violation(f"its calendar cannot be worked out: {error}") from None

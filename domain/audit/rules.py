@@ -1,7 +1,7 @@
 """Replays the rules over one workspace's history.
 
 It shares only the timetable and the events with the commands, so a fault in them is not repeated here. It keeps
-live schedules, agents and open runs, and forgets all else.
+live schedules and those that a correction could reopen, agents and open runs, and forgets all else.
 """
 
 from collections.abc import Callable
@@ -27,13 +27,16 @@ class Rules:
         self.tally = self._findings.tally
         self._ledger = ledger = RunLedger(self.tally)
         self._schedules: dict[str, ScheduleAccount] = {}
+        self._completed: dict[str, ScheduleAccount] = {}
         self._schedule_limit = 0
+        self._owners: dict[str, str] = {}  # The key that registered each agent.
+        self._revoked: set[str] = set()
         self._schedulable: set[str] = set()
         self._versions: dict[str, int] = {}  # Of the workspace, its agents and its suites.
         self._now: datetime | None = None
         # What the current commit has promised: runs for its firings, successors, and commands for its skips.
         self._undeclared: dict[str, tuple[str, datetime]] = {}
-        self._handovers: dict[str, tuple[str, str | None]] = {}
+        self._handovers: dict[str, tuple[str, ScheduleAccount]] = {}
         self._commands_owed: set[str] = set()
         self._checks: dict[type[AnyEvent], Callable[[Any], None]] = {
             workspaces.WorkspaceCreated: self._configured,
@@ -41,6 +44,7 @@ class Rules:
             workspaces.RunsGranted: ledger.granted,
             workspaces.RunsCounted: ledger.counted,
             workspaces.RunRefunded: ledger.refunded,
+            workspaces.KeyRevoked: lambda event: self._revoked.add(event.key_id),
             AgentRegistered: self._registered,
             runs.RunDeclared: self._declared,
             runs.RunStarted: ledger.started,
@@ -84,6 +88,9 @@ class Rules:
     def _check_schedule(self, id: str, event: AnyEvent) -> None:
         if isinstance(event, schedules.ScheduleCreated):
             return self._created(id, event)
+        if isinstance(event, schedules.ScheduleCorrected) and id in self._completed:
+            self._require_slot()
+            self._schedules[id] = self._completed.pop(id)
         account = self._schedules.get(id)
         if account is None:
             raise Violation("the schedule was never created, or has ended")
@@ -111,22 +118,28 @@ class Rules:
             case schedules.ScheduleCompleted():
                 account.completed(event)
                 del self._schedules[id]
+                if account.can_be_reopened:
+                    self._completed[id] = account
             case schedules.ScheduleCancelled():
                 account.require_nothing_due(event.at)
                 del self._schedules[id]
                 if event.replaced_by:
-                    self._handovers[event.replaced_by] = id, account.last_run_id
+                    self._handovers[event.replaced_by] = id, account
         return None
 
     def _created(self, id: str, event: schedules.ScheduleCreated) -> None:
         _next_version(self._schedules[id].version if id in self._schedules else 0, event)
-        predecessor, last_run_id = self._handovers.pop(id, (None, None))
-        if event.replaces != predecessor:
+        replaced, predecessor = self._handovers.pop(id, (None, None))
+        if event.replaces != replaced:
             raise Violation("it and the schedule that it replaces do not name each other")
-        if predecessor is None and len(self._schedules) >= self._schedule_limit:
-            raise Violation(f"it goes over the workspace's limit of {self._schedule_limit} schedules")
-        self._schedules[id] = ScheduleAccount(event, last_run_id, self._findings)
+        if predecessor is None:
+            self._require_slot()
+        self._schedules[id] = ScheduleAccount(event, predecessor, self._findings)
         self.tally.schedules += 1
+
+    def _require_slot(self) -> None:
+        if len(self._schedules) >= self._schedule_limit:
+            raise Violation(f"it goes over the workspace's limit of {self._schedule_limit} schedules")
 
     def _fired(self, id: str, account: ScheduleAccount, event: schedules.ScheduleFired) -> None:
         previous = account.last_run_id
@@ -143,6 +156,8 @@ class Rules:
         account.skipped(event)
         if account.owed_topic:
             self._commands_owed.add(id)
+        if event.reason == "agent_key_revoked" and self._owners.get(account.terms.agent) not in self._revoked:
+            raise Violation("it skips for a revoked key, though its agent's key is live")
         blocker = event.blocking_run_id
         if event.reason == "previous_run_active" and not (
             blocker == account.last_run_id and blocker in self._ledger.open
@@ -160,6 +175,7 @@ class Rules:
         self._ledger.configured(event)
 
     def _registered(self, event: AgentRegistered) -> None:
+        self._owners[event.aggregate_id] = event.owner_key_id
         if event.capabilities.scheduled_start:
             self._schedulable.add(event.aggregate_id)
         else:

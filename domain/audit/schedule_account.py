@@ -1,6 +1,6 @@
 """Accounts for each due time of one live schedule, exactly once."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from timekept.domain import schedule as events
 from timekept.domain.audit.due_times import DueTimes, named
@@ -8,6 +8,7 @@ from timekept.domain.audit.findings import Findings, Violation
 from timekept.domain.timetable import Timetable
 
 _FIRINGS_REMEMBERED = 100
+_SMALL_STEP = timedelta(minutes=1)
 # These pause from the first undecided time, since the later ones could not be worked out.
 _SET_ASIDE = ("cannot_process", "calendar_unusable")
 _COMMAND_SKIPS = {
@@ -18,25 +19,44 @@ _COMMAND_SKIPS = {
 
 
 class ScheduleAccount:
-    def __init__(self, created: events.ScheduleCreated, last_run_id: str | None, findings: Findings) -> None:
+    def __init__(
+        self, created: events.ScheduleCreated, predecessor: "ScheduleAccount | None", findings: Findings
+    ) -> None:
         self.terms = created.terms
         self.version = 1
-        self.last_run_id = last_run_id
+        self.last_run_id: str | None = predecessor.last_run_id if predecessor else None
         self.owed_topic: str | None = None  # The command that a skip has named.
         timetable = Timetable(created.terms, created.anchor_at, created.offset_ms)
         self.times = DueTimes(created.aggregate_id, timetable, findings)
         self.next_due_at: datetime | None = created.next_due_at
+        self._id = created.aggregate_id
+        self._findings = findings
         self._tally = findings.tally
         self._is_paused = False
+        self._created_at = self._planned_at = created.at
         self._decided_until: datetime | None = None
         self._runs = 0
         self._latest_fired: list[datetime] = []
+        self._has_forgotten_firings = False
+        self._not_inherited: frozenset[datetime] = frozenset()
         if not 0 <= created.offset_ms < max((self.terms.spread_seconds or 0) * 1000, 1):
             raise Violation(f"its offset of {created.offset_ms} ms lies outside its spread")
-        self.times.check_next(created.at, created.next_due_at, was_due=False)
+        if predecessor:
+            self._take_over(created, predecessor)
+        claimed = (created.decided_until, created.already_fired or (), created.runs_fired or 0)
+        if claimed != (self._decided_until, self.times.already_fired, self._runs):
+            raise Violation("the decided times or the runs that it takes over are not its predecessor's")
+        self._plan(created.at, created.next_due_at)
+
+    @property
+    def can_be_reopened(self) -> bool:
+        """Whether a correction could find a time for it once it is completed."""
+        return self._runs != self.terms.max_runs and not (self.terms.calendar.kind == "once" and self._runs)
 
     def fired(self, event: events.ScheduleFired) -> None:
         self._decide(event.due_at, event.at)
+        if event.due_at in self._not_inherited:
+            self._fired_twice(event.due_at)
         if self._runs == self.terms.max_runs:
             raise Violation(f"it fired more than its max_runs of {self._runs}")
         self.times.check_exclusion(event.due_at, None)
@@ -49,7 +69,9 @@ class ScheduleAccount:
         self._runs += 1
         self._tally.fired += 1
         self._latest_fired.append(event.due_at)
-        del self._latest_fired[:-_FIRINGS_REMEMBERED]
+        if len(self._latest_fired) > _FIRINGS_REMEMBERED:
+            del self._latest_fired[0]
+            self._has_forgotten_firings = True
         self.last_run_id = event.run_id
 
     def skipped(self, event: events.ScheduleSkipped) -> None:
@@ -91,25 +113,26 @@ class ScheduleAccount:
     def resumed(self, event: events.ScheduleResumed) -> None:
         if not self._is_paused:
             raise Violation("it resumes a schedule that was not paused")
-        self.times.check_next(
-            max(event.at, self._decided_until or event.at), event.next_due_at, was_due=False
-        )
-        self._is_paused, self.next_due_at = False, event.next_due_at
+        self._plan(event.at, event.next_due_at)
+        self._is_paused = False
 
     def corrected(self, event: events.ScheduleCorrected) -> None:
-        if not (self._is_paused and event.at < event.was_decided_until == self._decided_until):
-            raise Violation(
-                "it corrects the clock of a schedule that is not paused with decisions in the future"
-            )
+        was = event.was_decided_until
+        if not (event.at < was and was in (self._decided_until, self._planned_at)):
+            raise Violation("it corrects the clock of a schedule that has no decisions in the future")
+        self.require_nothing_due(event.at)
         known = {*self._latest_fired, *self.times.already_fired}
         if reopened := {moment for moment in known if moment > event.at}.difference(event.already_fired):
             raise Violation(f"it reopens {named(min(reopened))}, which has fired")
-        forgotten = self._runs > len(self._latest_fired)
-        for moment in set(event.already_fired) - known:
-            if not (forgotten and moment < self._latest_fired[0]):
+        for moment in set(event.already_fired) - known - self._not_inherited:
+            if not (self._has_forgotten_firings and moment < max(known | self._not_inherited)):
                 raise Violation(f"it passes {named(moment)} off as fired")
         self.times.already_fired = tuple(sorted(event.already_fired))
-        self._decided_until = event.at
+        self._decided_until = self._planned_at = event.at
+        if self._is_paused != (event.next_due_at is None):
+            raise Violation("its correction must give a next time, unless it is paused")
+        if not self._is_paused:
+            self._plan(event.at, event.next_due_at)
         self._tally.corrections += 1
 
     def completed(self, event: events.ScheduleCompleted) -> None:
@@ -123,6 +146,27 @@ class ScheduleAccount:
         if self.next_due_at and self.next_due_at <= now:
             raise Violation(f"the due time {named(self.next_due_at)} has no decision")
 
+    def _take_over(self, created: events.ScheduleCreated, old: "ScheduleAccount") -> None:
+        """Successors in store format 1 took over no times and no count, which is no violation in itself."""
+        self._has_forgotten_firings, self._not_inherited = old._has_forgotten_firings, old._not_inherited
+        if created.decided_until:
+            self._decided_until, self._latest_fired = old._decided_until, old._latest_fired
+            self.times.already_fired = old.times.already_fired
+        else:
+            self._not_inherited |= {*old._latest_fired, *old.times.already_fired}
+        if created.runs_fired is not None and old.terms.max_runs == self.terms.max_runs:
+            self._runs = old._runs
+
+    def _fired_twice(self, due_at: datetime) -> None:
+        twice = f"it fires {named(due_at)}, which a schedule that it replaced had fired"
+        if due_at <= self._created_at + _SMALL_STEP:
+            raise Violation(twice)
+        self._findings.warn(self._id, "twice", f"Schedule {self._id}: {twice} by a clock that ran ahead.")
+
+    def _plan(self, now: datetime, next_due_at: datetime | None) -> None:
+        self.times.check_next(max(now, self._decided_until or now), next_due_at, was_due=False)
+        self._planned_at, self.next_due_at = now, next_due_at
+
     def _decide(self, due_at: datetime, now: datetime) -> None:
         if self._is_paused:
             raise Violation(f"it decides {named(due_at)} while the schedule is paused")
@@ -133,7 +177,7 @@ class ScheduleAccount:
             raise Violation(f"it decides {named(due_at)}, but the next due time is {named(self.next_due_at)}")
         if now < due_at:
             raise Violation(f"it decides {named(due_at)} early, at {named(now)}")
-        self._decided_until = due_at
+        self._decided_until, self._planned_at = due_at, now
 
     def _move_on(self, decided_until: datetime, next_due_at: datetime | None) -> None:
         self.times.check_next(decided_until, next_due_at, was_due=True)

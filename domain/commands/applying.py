@@ -102,9 +102,8 @@ def _differences(schedule: Schedule, wanted: Wanted) -> list[str]:
 
 
 def _times(changes: Changes, schedule: Schedule) -> list[datetime]:
-    runs_left = (schedule.terms.max_runs or _TIMES_COMPARED + schedule.runs_fired) - schedule.runs_fired
     try:
-        return schedule.timetable.starts_after(changes.now, min(runs_left, _TIMES_COMPARED))
+        return schedule.next_starts(changes.now, _TIMES_COMPARED)
     except UNUSABLE_CALENDAR:
         return []
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from timekept.domain.agent import DEFAULT_TIMEOUT_SECONDS, Agent
 from timekept.domain.changes import Changes
-from timekept.domain.commands import workspaces
+from timekept.domain.commands import successors, workspaces
 from timekept.domain.errors import Invalid, Refusal
-from timekept.domain.reasons import PAUSES
+from timekept.domain.reasons import KEY_REVOKED, PAUSES
 from timekept.domain.run import Run, RunDeclared
 from timekept.domain.schedule import Schedule, StoredInput
 from timekept.domain.values import EncryptedInput, SuiteRef
@@ -105,6 +105,7 @@ def start_now(changes: Changes, workspace: str, run_id: str, order: Order, input
 
 def start_schedule_now(changes: Changes, schedule: Schedule, run_id: str) -> Run:
     """Start now with a schedule's values. The run is the caller's: the schedule does not notice it."""
+    successors.require_none(changes, schedule)
     terms = schedule.terms
     order = Order(terms.agent, terms.mission_id, terms.suite, terms.timeout_seconds)
     return _start(
@@ -124,6 +125,8 @@ def _start(changes: Changes, workspace: str, run_id: str, order: Order, **input:
         workspaces.named_suite(changes, workspace, order.suite)
     if not agent.capabilities.can_start:
         raise Refusal("cannot_start", f"Agent {agent.id} does not declare the v2 action job.start.")
+    if meter.workspace.has_revoked(agent):
+        raise Refusal("agent_key_revoked", " ".join(KEY_REVOKED))
     if obstacle := meter.obstacle(agent, order.suite):
         raise Refusal(obstacle, PAUSES[obstacle][0])
     run = declare(

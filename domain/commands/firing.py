@@ -11,6 +11,7 @@ from timekept.domain.commands.declaring import Meter, declare
 from timekept.domain.ids import occurrence_run_id
 from timekept.domain.run import Run
 from timekept.domain.schedule import PauseReason, Schedule, ScheduleFired, SchedulePaused, ScheduleSkipped
+from timekept.domain.values import LATEST
 
 LONGEST_QUESTION = timedelta(seconds=5)
 
@@ -29,9 +30,9 @@ class Question:
         """An answer holds only for the occurrence that it was asked for."""
         return occurrence_run_id(self.schedule.id, self.due_at)
 
-    def patience(self, now: datetime) -> timedelta:
-        # Waiting into the next occurrence would turn this one into a miss.
-        return min(LONGEST_QUESTION, (self.next_due_at - now) * 0.8) if self.next_due_at else LONGEST_QUESTION
+    def time_left(self, now: datetime) -> timedelta:
+        """Waiting into the next occurrence would turn this one into a miss."""
+        return ((self.next_due_at or LATEST) - now) * 0.8
 
 
 def decide_due(
@@ -80,6 +81,12 @@ def _decide(meter: Meter, schedule: Schedule, asked: Collection[str]) -> Questio
         )
         return None
 
+    agent = changes.get(Agent, schedule.workspace, schedule.terms.agent)
+    if meter.workspace.has_revoked(agent):
+        changes.record(
+            schedule, ScheduleSkipped, due_at=due_at, next_due_at=next_due_at, reason="agent_key_revoked"
+        )
+        return None
     previous = changes.get(Run, schedule.workspace, schedule.last_run_id) if schedule.last_run_id else None
     if previous and previous.is_open:
         question = Question(schedule, previous, due_at, next_due_at)
@@ -96,20 +103,20 @@ def _decide(meter: Meter, schedule: Schedule, asked: Collection[str]) -> Questio
             )
             return None
     if schedule.status == "active":  # Settling the previous run may have paused it.
-        _fire(meter, schedule, previous, due_at, start_at, next_due_at)
+        _fire(meter, schedule, agent, previous, due_at, start_at, next_due_at)
     return None
 
 
 def _fire(
     meter: Meter,
     schedule: Schedule,
+    agent: Agent,
     previous: Run | None,
     due_at: datetime,
     start_at: datetime,
     next_due_at: datetime | None,
 ) -> None:
     changes, terms = meter.changes, schedule.terms
-    agent = changes.get(Agent, schedule.workspace, terms.agent)
     allowed = agent.capabilities.scheduled_start
     if obstacle := (meter.obstacle(agent, terms.suite) if allowed else "capability_withdrawn"):
         changes.record(schedule, SchedulePaused, agent=agent.id, reason=obstacle, due_at=due_at)

@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
 from timekept.domain.commands import ending, reports
-from timekept.domain.commands.schedules import CLOCK_SKEW
 from timekept.domain.news import Examination, News
 from timekept.domain.run import (
     DeadlineMoved,
@@ -16,6 +15,7 @@ from timekept.domain.run import (
     RunStarted,
     StopSent,
 )
+from timekept.domain.schedule import CLOCK_SKEW
 
 FIRST_POLL, LONGEST_POLL = timedelta(seconds=2), timedelta(seconds=30)
 LONGEST_WAIT = timedelta(minutes=5)

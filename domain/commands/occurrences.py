@@ -4,12 +4,15 @@ from datetime import UTC, datetime
 
 from timekept.domain.changes import Changes
 from timekept.domain.commands import workspaces
+from timekept.domain.cron_fields import BadExpression
+from timekept.domain.exclusions import UnknownCountry
 from timekept.domain.schedule import Schedule, ScheduleCompleted, ScheduleMissed, ScheduleSkipped, SkipReason
 from timekept.domain.timetable import TICK
 from timekept.domain.workspace import SlotFreed
+from timekept.domain.zones import UnknownZone
 
 # What a calendar raises when its zone, expression or country is no longer known.
-UNUSABLE_CALENDAR = (ValueError, NotImplementedError)
+UNUSABLE_CALENDAR = (UnknownZone, BadExpression, UnknownCountry)
 
 
 def latest_due(changes: Changes, schedule: Schedule) -> datetime | None:
@@ -43,7 +46,7 @@ def skip_undecided(changes: Changes, schedule: Schedule, reason: SkipReason) -> 
 
 
 def complete_if_done(changes: Changes, schedule: Schedule) -> None:
-    out_of_runs = schedule.runs_fired == schedule.terms.max_runs
+    out_of_runs = schedule.runs_left == 0
     if schedule.status == "active" and (out_of_runs or schedule.next_due_at is None):
         changes.record(
             schedule, ScheduleCompleted, reason="max_runs_reached" if out_of_runs else "no_time_left"

@@ -2,31 +2,28 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
-from timekept.domain.commands import occurrences, workspaces
+from timekept.domain.commands import correcting, occurrences, successors, workspaces
 from timekept.domain.commands.declaring import Meter, named_agent
-from timekept.domain.errors import Refusal
-from timekept.domain.reasons import PAUSES
-from timekept.domain.run import Run
+from timekept.domain.errors import Invalid, Refusal
+from timekept.domain.reasons import KEY_REVOKED, PAUSES
 from timekept.domain.schedule import (
     PauseReason,
     Schedule,
     ScheduleCancelled,
-    ScheduleCorrected,
     ScheduleCreated,
     SchedulePaused,
     ScheduleResumed,
     StoredInput,
+    next_unfired,
 )
 from timekept.domain.terms import Terms
 from timekept.domain.timetable import Timetable
 from timekept.domain.values import EncryptedInput
 from timekept.domain.workspace import ChargedTo, ModelKey, SlotFreed, SlotTaken
-
-CLOCK_SKEW = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -48,10 +45,19 @@ def preview(
     count: int = 5,
     replacing: Schedule | None = None,
 ) -> Preview:
+    """It makes the schedule in order to ask it for its times, so the caller must keep none of the changes."""
     meter = Meter(changes, workspace_id)
     workspace = meter.workspace
+    if replacing:
+        _require_live(changes, replacing)
+        correcting.correct(changes, replacing)
     timetable, agent = _plan(changes, workspace_id, terms, input, replacing)
-    warnings = [agent.why_not_schedulable]
+    times = _create(changes, workspace_id, "preview", timetable, input, replacing).next_starts(
+        changes.now, count
+    )
+    warnings = [agent.why_not_schedulable, *timetable.warnings(changes.now, times)]
+    if workspace.has_revoked(agent):
+        warnings.append(" ".join(KEY_REVOKED))
     for obstacle in dict.fromkeys((meter.obstacle(agent, terms.suite), meter.obstacle(agent, None))):
         if obstacle:
             warnings.append(
@@ -60,7 +66,7 @@ def preview(
     if not workspace.slots_left and not replacing:
         warnings.append(_no_slot(workspace_id, workspace.schedule_limit).message)
     return Preview(
-        times=timetable.starts_after(changes.now, count),
+        times=times,
         description=timetable.describe(),
         charged_to=workspace.next_charge(),
         model_key=workspace.model_key,
@@ -82,28 +88,28 @@ def create(changes: Changes, workspace_id: str, id: str, terms: Terms, input: En
 
 
 def replace(changes: Changes, old: Schedule, id: str, terms: Terms, input: EncryptedInput) -> Schedule:
-    _require_live(old)
+    _require_live(changes, old)
     timetable, agent = _plan(changes, old.workspace, terms, input, old)
-    pause_reason = old.pause_reason
+    pause_reason, pause = old.pause_reason, {"paused_at": old.paused_at, "paused_by": old.paused_by}
     if not (pause_reason and terms.agent == old.terms.agent):
         _require_schedulable(agent, "not_schedulable")
+    correcting.correct(changes, old)
     occurrences.skip_undecided(changes, old, "schedule_replaced")
     changes.record(old, ScheduleCancelled, replaced_by=id)
     successor = _create(changes, old.workspace, id, timetable, input, old)
     if pause_reason:
-        changes.record(successor, SchedulePaused, agent=terms.agent, reason=pause_reason)
+        changes.record(successor, SchedulePaused, agent=terms.agent, reason=pause_reason, **pause)
     return successor
 
 
 def pause(changes: Changes, schedule: Schedule) -> Schedule:
-    _require_live(schedule)
-    if schedule.status == "active":
-        halt(changes, schedule, "manual")
+    _require_live(changes, schedule)
+    halt(changes, schedule, "manual")
     return schedule
 
 
 def halt(changes: Changes, schedule: Schedule, reason: PauseReason) -> None:
-    """Pause for any reason. A real cause replaces maintenance, so that resuming all leaves it paused."""
+    """Pause for any reason. Any other reason replaces maintenance, so that resuming all leaves it paused."""
     if schedule.status == "active" or schedule.pause_reason == "maintenance" != reason:
         if reason != "too_many_failures":  # For that it pauses itself, at the occurrence that is due.
             occurrences.skip_undecided(changes, schedule, "schedule_paused")
@@ -112,11 +118,10 @@ def halt(changes: Changes, schedule: Schedule, reason: PauseReason) -> None:
 
 
 def resume(changes: Changes, schedule: Schedule) -> Schedule:
-    _require_live(schedule)
+    _require_live(changes, schedule)
     if schedule.status == "paused":
         _require_cause_gone(changes, schedule)
-        if schedule.decided_until and schedule.decided_until > changes.now + CLOCK_SKEW:
-            _correct(changes, schedule)
+        correcting.correct(changes, schedule)
         after = max(changes.now, schedule.decided_until or changes.now)
         changes.record(schedule, ScheduleResumed, next_due_at=schedule.next_after(after))
         occurrences.complete_if_done(changes, schedule)
@@ -124,8 +129,8 @@ def resume(changes: Changes, schedule: Schedule) -> Schedule:
 
 
 def cancel(changes: Changes, schedule: Schedule) -> Schedule:
-    if schedule.status != "cancelled":
-        _require_live(schedule)
+    if schedule.status != "cancelled" or schedule.replaced_by:
+        _require_live(changes, schedule)
         occurrences.skip_undecided(changes, schedule, "schedule_cancelled")
         changes.record(schedule, ScheduleCancelled)
         changes.record(workspaces.get(changes, schedule.workspace), SlotFreed, schedule_id=schedule.id)
@@ -171,6 +176,11 @@ def _create(
     input: EncryptedInput,
     old: Schedule | None,
 ) -> Schedule:
+    decided_until, fired = (old.decided_until, old.already_fired) if old else (None, ())
+    next_due_at = next_unfired(timetable, max(changes.now, decided_until or changes.now), fired)
+    if next_due_at is None:
+        raise Invalid("calendar", "has only times that the schedule has already decided")
+    keeps_count = old and old.terms.max_runs and old.terms.max_runs == timetable.terms.max_runs
     return changes.create(
         Schedule,
         workspace,
@@ -180,25 +190,13 @@ def _create(
         anchor_at=timetable.anchor_at,
         offset_ms=timetable.offset_ms,
         input_digest=input.digest,
-        next_due_at=timetable.next_after(changes.now),
+        next_due_at=next_due_at,
         replaces=old and old.id,
         last_run_id=old and old.last_run_id,
+        decided_until=decided_until,
+        already_fired=fired or None,
+        runs_fired=old.runs_fired if old and keeps_count else None,
         private=StoredInput(ciphertext=input.ciphertext, fingerprint=input.fingerprint),
-    )
-
-
-def _correct(changes: Changes, schedule: Schedule) -> None:
-    """Reopen the times that a wrong clock decided, except those that it fired."""
-    fired = set(schedule.already_fired)  # Past ones too, since the clock may step back again.
-    run_id = schedule.last_run_id
-    while run_id:
-        run = changes.get(Run, schedule.workspace, run_id)
-        if run.schedule_id != schedule.id or run.due_at is None or run.due_at <= changes.now:
-            break
-        fired.add(run.due_at)
-        run_id = run.previous_run_id
-    changes.record(
-        schedule, ScheduleCorrected, was_decided_until=schedule.decided_until, already_fired=sorted(fired)
     )
 
 
@@ -220,7 +218,8 @@ def _require_schedulable(agent: Agent, code: str) -> None:
         raise Refusal(code, why)
 
 
-def _require_live(schedule: Schedule) -> None:
+def _require_live(changes: Changes, schedule: Schedule) -> None:
+    successors.require_none(changes, schedule)
     if not schedule.is_live:
         raise Refusal(
             f"schedule_{schedule.status}", f"The schedule is {schedule.status}, which is permanent."

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
-from timekept.domain.commands import ending, following
+from timekept.domain.commands import ending, following, revocation
 from timekept.domain.news import Answer, Attempts, Failure, News
 from timekept.domain.run import DeadlineMoved, ReportedJob, Run, RunAcknowledged, RunStarted
 
@@ -18,11 +18,11 @@ def may_call(changes: Changes, run: Run, attempts: Attempts) -> bool:
     if run.status != "declared":
         _stop_awaiting_reply(changes, run, attempts)
         return False
-    if not _still_allowed(run, ending.agent_of(changes, run)):
+    if reason := _why_barred(changes, run):
         if attempts.job_may_exist:
             _assume_started(changes, run, attempts, "no_answer")
         else:
-            ending.finish(changes, run, "cancelled", "capability_withdrawn", last_word=True)
+            ending.finish(changes, run, "cancelled", reason, last_word=True)
             ending.give_back(changes, run)
         return False
     if changes.now >= run.deadline_at:
@@ -77,6 +77,13 @@ def accepted(changes: Changes, run: Run, attempts: Attempts, news: News) -> None
         if run.reason == "cancelled_by_manager" and not news.ending(stopped_is_final=False):
             ending.request_stop(changes, run)  # The first stop may have come before the job existed.
     following.hear(changes, run, news, "start_reply")
+
+
+def _why_barred(changes: Changes, run: Run) -> str | None:
+    agent = ending.agent_of(changes, run)
+    if revocation.affects(changes, agent):
+        return "agent_key_revoked"
+    return None if _still_allowed(run, agent) else "capability_withdrawn"
 
 
 def _still_allowed(run: Run, agent: Agent) -> bool:

@@ -65,10 +65,12 @@ class History:
         capabilities = {"protocol": 2, "scheduled_start": scheduled_start}
         return self.add("agent.registered", "reporter", owner_key_id="k", capabilities=capabilities)
 
-    def create(self, id, calendar=HOURLY, first="01:00", *, offset_ms=0, replaces=None, **terms):
+    def create(
+        self, id, calendar=HOURLY, first="01:00", *, offset_ms=0, replaces=None, inherits=None, **terms
+    ):
         terms = {"agent": "reporter", "calendar": calendar, **terms}
         facts = {"anchor_at": self._now, "offset_ms": offset_ms, "input_digest": "d", "replaces": replaces}
-        return self.add("schedule.created", id, terms=terms, next_due_at=t(first), **facts)
+        return self.add("schedule.created", id, terms=terms, next_due_at=t(first), **facts, **inherits or {})
 
     def fire(self, due, following, *, at=None, id="s", finish=True):
         """The whole commit of a firing. The run is named after the time."""

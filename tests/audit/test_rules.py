@@ -51,6 +51,29 @@ BROKEN = {
         lambda: H().fire("01:00", "02:00", finish=False).add("schedule.cancelled", replaced_by="n")
         .create("n", first="02:00", replaces="s").fire("02:00", "03:00", id="n"),
         "schedule.fired", "overlaps"),
+    "a successor fires a time again": (
+        lambda: H().fire("01:00", "02:00").at("00:59:57").add("schedule.cancelled", replaced_by="n")
+        .create("n", first="01:00", replaces="s").at("01:00").fired("01:00", "02:00", "n"),
+        "schedule.fired", "it replaced had fired"),
+    "a successor plans a time that it inherits": (
+        lambda: H().fire("01:00", "02:00").at("00:59:57").add("schedule.cancelled", replaced_by="n")
+        .create("n", first="01:00", replaces="s", inherits={"decided_until": t("01:00")}),
+        "schedule.created", "decided already"),
+    "a successor passes times off as decided": (
+        lambda: H().fire("01:00", "02:00").add("schedule.cancelled", replaced_by="n")
+        .create("n", first="04:00", replaces="s", inherits={"decided_until": t("03:00")}),
+        "schedule.created", "not its predecessor's"),
+    "a successor fires past the max_runs that it keeps": (
+        lambda: H(max_runs=2).fire("01:00", "02:00").add("schedule.cancelled", replaced_by="n")
+        .create("n", first="02:00", replaces="s", inherits={"runs_fired": 1}, max_runs=2)
+        .fire("02:00", "03:00", id="n").fire("03:00", "04:00", id="n"),
+        "schedule.fired", "max_runs"),
+    "a correction leaves out a real time": (
+        lambda: H().at("04:00").miss("01:00", "03:00", "04:00").fire("04:00", "05:00").at("00:40")
+        .add("schedule.corrected", was_decided_until=t("04:00"), already_fired=[t("04:00")], next_due_at=t("02:00")),
+        "schedule.corrected", "by the calendar"),
+    "a skip blames a key that is live": (
+        lambda: H().at("01:00").skip("01:00", "02:00", "agent_key_revoked"), "schedule.skipped", "key is live"),
     "a skip blames a run that had ended": (
         lambda: H().fire("01:00", "02:00").at("02:00")
         .skip("02:00", "03:00", "previous_run_active", blocking_run_id="01:00"),
@@ -203,3 +226,12 @@ def test_memory_does_not_grow_with_the_number_of_events():
 
     small = peak(200)
     assert peak(2000) < small + 30_000
+
+
+def test_a_format_1_successor_that_meets_a_time_fired_far_too_early_is_a_warning():
+    history = H().at("04:00").miss("01:00", "03:00", "04:00").fire("04:00", "05:00").at("03:30")
+    history.add("schedule.cancelled", replaced_by="n").create("n", first="04:00", replaces="s")
+    history.at("04:00").add("schedule.fired", "n", due_at=t("04:00"), next_due_at=t("05:00"), run_id="again")
+    result = history.declare("again", schedule_id="n", due_at=t("04:00")).verify()
+    assert result.problems == []
+    assert ["it replaced had fired" in warning for warning in result.warnings] == [True]

@@ -1,5 +1,6 @@
 """What each format once wrote, every later version must open, replay and verify."""
 
+import gzip
 import json
 import shutil
 import sqlite3
@@ -10,6 +11,7 @@ import pytest
 from tests.audit.auditor import events_in
 from tests.audit.write_fixture import DATA
 from tests.cli.terminal import Terminal
+from tests.support import dumps
 from tests.support import world as worlds
 from tests.support.virtual_time import at
 from timekept.adapters.audit.verify import verify_export, verify_report
@@ -29,12 +31,17 @@ def folder(saved, tmp_path):
     return shutil.copytree(saved, tmp_path / "data")
 
 
-@pytest.fixture
-def admin(folder, make_world, monkeypatch):
+@pytest.fixture(params=["sqlite", "postgres"])
+def admin(request, folder, make_world, monkeypatch):
     """Of a service that runs on the saved store."""
     assert (folder / "secret.key").read_text().strip() == worlds.SECRET_KEY
     monkeypatch.setattr(worlds, "START", at(f"{LAST_DAY}T08:00Z"))
-    return worlds.Client(make_world(data=folder), worlds.ADMIN_KEY, "acme")
+    store = {"data": folder}
+    if request.param == "postgres":
+        store = {"database": request.getfixturevalue("postgres_url")}
+        dump = gzip.decompress((folder / "postgres.sql.gz").read_bytes())
+        dumps.restore(request.getfixturevalue("postgres"), store["database"], dump)
+    return worlds.Client(make_world(**store), worlds.ADMIN_KEY, "acme")
 
 
 def read(path):
@@ -66,6 +73,24 @@ def test_the_saved_store_goes_on_firing_and_sealing(admin, lines, jwks):
     admin.world.go_to(f"{LAST_DAY}T09:00Z")
     result = verify_export(admin.request("GET", "audit/export").content.splitlines(), jwks, since=lines)
     assert (result.problems, result.tally.fired) == ([], before + 1)
+
+
+def test_a_cursor_from_before_the_upgrade_goes_on_with_what_came_after_it(admin, lines):
+    last = [*events_in(lines).values()][-1]["id"]
+    [nightly] = admin.items("schedules", status="active")
+    admin.post(f"schedules/{nightly['id']}/pause")
+    assert [event["type"] for event in admin.items("events", after=last)] == ["timekept.schedule.paused"]
+
+
+def test_a_row_that_an_earlier_release_left_out_of_the_views_is_back_after_the_upgrade(
+    postgres, postgres_url, make_world
+):
+    saved = DATA / "format-1"
+    dump = gzip.decompress((saved / "postgres.sql.gz").read_bytes())
+    dumps.restore(postgres, postgres_url, dump + b"DELETE FROM public.runs; DELETE FROM public.directory;")
+    admin = worlds.Client(make_world(database=postgres_url, roles="api"), worlds.ADMIN_KEY, "acme")
+    assert len(admin.items("runs")) == len(read(saved / "state.json")["runs"])
+    assert [each["slug"] for each in admin.items("agents")] == ["reporter"]
 
 
 def test_the_saved_store_and_export_replay_to_the_saved_state(folder):

@@ -211,9 +211,6 @@ def test_a_clock_correction_reopens_missed_times_and_keeps_the_fired_one(world, 
     schedule = team.schedule(HOURLY)
     world.go_to("2027-03-01T06:30Z")
     world.go_to("2027-03-01T00:40Z")
-    assert "pause and resume the schedule" in why(team, schedule, "02:00")["answer"]
-    team.manager.post(f"schedules/{schedule}/pause")
-    team.manager.post(f"schedules/{schedule}/resume")
     reopened = why(team, schedule, "02:00")
     assert (reopened["outcome"], topics(reopened)) == ("upcoming", ["schedule.corrected"])
     world.go_to("2027-03-01T01:00Z")

@@ -45,7 +45,7 @@ def test_a_schedule_with_an_unusable_calendar_resumes_only_once_replaced(quick):
     lose_zone(quick, broken)
     visit(quick, "01:00")
     assert quick.manager.refused(f"schedules/{broken}/resume")["code"] == "calendar_unusable"
-    mended = act(quick, broken, "replace", {"calendar": HOURLY})["id"]
+    mended = act(quick, broken, "replace", {"calendar": cron("0 * * * *", "UTC")})["id"]
     act(quick, mended, "resume")
     visit(quick, "02:00")
     assert fired(quick, mended) == [t("02:00")]

@@ -4,7 +4,19 @@ from datetime import timedelta
 
 import pytest
 
-from tests.behaviour.steps import act, decisions, fired, jump, once, outage, outcomes, statuses, t, visit
+from tests.behaviour.steps import (
+    act,
+    decisions,
+    fired,
+    jump,
+    once,
+    outage,
+    outcomes,
+    statuses,
+    t,
+    visit,
+    without_a_clock,
+)
 from tests.support.world import HOURLY, START, every
 from timekept.domain.calendars import Interval
 from timekept.domain.values import rfc3339
@@ -75,48 +87,30 @@ def test_a_small_step_back_and_a_resume_fire_nothing_twice(quick):
     assert act(quick, schedule, "resume")["next_due_at"] == t("02:00")
 
 
-def test_after_a_jump_of_two_hours_and_back_the_clock_reports_that_it_is_behind_the_log(quick):
-    schedule = quick.schedule(HOURLY)
+def test_a_node_without_the_clock_role_reports_that_the_clock_is_behind_the_log(quick):
+    quick.schedule(HOURLY)
     jump(quick, "02:30")
     assert clock_report(quick) == (0, 0)
-    jump(quick, "00:31")
+    without_a_clock(quick, t("00:31"))
     ahead, seconds = clock_report(quick)
     assert (ahead, round(seconds / 3600)) == (1, 2)
-    visit(quick, "01:00", "02:00", "03:00")
-    assert fired(quick, schedule) == [t("02:00"), t("03:00")]
-    assert len(quick.agent.calls()) == 2
 
 
-def test_a_jump_of_ten_years_fires_each_schedule_once_at_most_and_an_admin_is_told(quick):
+def test_a_jump_of_ten_years_fires_each_schedule_once_at_most(quick):
     schedules = [quick.schedule(calendar) for calendar in (HOURLY, every(3600), {"kind": "daily", "hour": 6})]
     jump(quick, TEN_YEARS_ON)
     jump(quick, "00:32")
     assert [outcomes(quick, each) for each in schedules] == [["missed", "fired"]] * 3
-    assert clock_report(quick)[0] == 3
 
 
-def test_pause_then_resume_brings_a_schedule_back_by_a_recorded_correction(quick):
+def test_a_resume_corrects_a_schedule_that_no_clock_has_corrected_yet(quick):
     schedule = quick.schedule(HOURLY)
     jump(quick, TEN_YEARS_ON)
-    jump(quick, "00:32")
+    without_a_clock(quick, t("00:32"))
     act(quick, schedule, "pause")
     assert act(quick, schedule, "resume")["next_due_at"] == t("01:00")
     [correction] = quick.events("schedule.corrected")
     assert correction["data"]["already_fired"] == ["2037-03-01T01:00:00Z"]
-    visit(quick, "01:00")
-    assert len(quick.agent.calls()) == 2
-    quick.world.wait(6)
-    assert clock_report(quick) == (0, 0)
-
-
-def test_a_time_already_fired_never_fires_again_after_a_correction(quick):
-    schedule = quick.schedule(HOURLY)
-    jump(quick, "02:30")
-    jump(quick, "00:31")
-    act(quick, schedule, "pause")
-    act(quick, schedule, "resume")
-    visit(quick, "01:00", "02:00", "03:00")
-    assert [run["due_at"] for run in quick.runs()] == [t("02:00"), t("01:00"), t("03:00")]
 
 
 def test_a_time_already_fired_never_fires_again_after_many_corrections(quick):
@@ -124,8 +118,7 @@ def test_a_time_already_fired_never_fires_again_after_many_corrections(quick):
 
     def correct(time):
         jump(quick, time)
-        act(quick, schedule, "pause")
-        return act(quick, schedule, "resume")["next_due_at"]
+        return quick.show(schedule)["next_due_at"]
 
     jump(quick, "03:00")
     correct("00:31")
@@ -139,8 +132,6 @@ def test_an_outage_that_ends_on_a_time_already_fired_still_fires_the_latest_time
     schedule = quick.schedule(HOURLY)
     jump(quick, "04:00")
     jump(quick, "00:31")
-    act(quick, schedule, "pause")
-    act(quick, schedule, "resume")
     outage(quick, t("04:30"))
     assert [run["due_at"] for run in quick.runs()] == [t("04:00"), t("03:00")]
     assert quick.show(schedule)["next_due_at"] == t("05:00")

@@ -102,6 +102,7 @@ def assert_carries_on(original, node, tmp_path):
 
 def test_a_backup_of_a_live_store_is_served_fires_and_continues_the_audit(original, tmp_path):
     with Node(data=shutil.copytree(original.backup, tmp_path / "restored"), secret_key=None) as node:
+        ok(node.admin.post("/v1/restore/confirm"))
         assert_carries_on(original, node, tmp_path)
 
 

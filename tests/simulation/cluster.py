@@ -1,7 +1,7 @@
 """Nodes that run the real service on one store, and are started again whenever they end."""
 
 import asyncio
-from contextlib import closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from contextvars import Context
 from datetime import timedelta
 
@@ -77,7 +77,7 @@ class Process:
 
     async def live(self, settings, storage):
         bus = BrokerClient(self) if self.world.plan.has_bus else None
-        self.service = Service(settings, storage, self.node.clock, Line(self), bus)
+        self.service = Service(settings, storage, self.node.clock, Line(self), bus, checks_clock=True)
         try:
             with suppress(Unavailable):
                 await self.service.start()
@@ -95,6 +95,8 @@ class Process:
 class Cluster:
     def __init__(self, world):
         self.nodes = [Node(world, number) for number in range(world.plan.nodes)]
+        self._may_start = asyncio.Event()
+        self._may_start.set()
         self._world = world
         self._chance = world.plan.chance("cluster")
         self._settings = Settings(
@@ -111,11 +113,24 @@ class Cluster:
 
     @property
     def serving(self):
-        return [node.process for node in self.nodes if node.process and node.process.is_serving]
+        return [
+            node.process
+            for node in self.nodes
+            if node.process and node.process.is_serving and node.process.service.is_started
+        ]
 
     def start(self):
         for node in self.nodes:
             self._world.spawn(self._supervise(node))
+
+    @asynccontextmanager
+    async def stopped(self):
+        self._may_start.clear()
+        for node in self.nodes:
+            node.process.kill()
+        await asyncio.sleep(5)
+        yield
+        self._may_start.set()
 
     def announce(self, origin):
         """As PostgreSQL's NOTIFY does, which a node may miss."""
@@ -126,6 +141,7 @@ class Cluster:
     async def _supervise(self, node):
         path, alone = self._world.store.path, len(self.nodes) == 1
         for life in range(10_000):
+            await self._may_start.wait()
             process = node.process = Process(self._world, node, life)
             events = process.connect(path)
             # A lone node is laid out as on SQLite, and several as on PostgreSQL.

@@ -34,13 +34,17 @@ class Commands:
         self.given.append(command)
         caller = Caller("admin", "admin", person=command.name)
         once = Idempotency(command.name, command.name)
-        given_at = self._world.clock()
+        given_at, steps = self._world.clock(), len(self._world.stepped_from)
         command.was_acknowledged = await self._send(operation, caller, workspace, once)
-        command.outlived_its_key = self._world.clock() - given_at > _KEY_LIFE
+        command.outlived_its_key = (
+            max([self._world.clock(), *self._world.stepped_from[steps:]])
+            - min([given_at, self._world.clock()])
+            > _KEY_LIFE
+        )
 
     async def set(self, workspace, operation):
         """For a command that takes no idempotency key."""
-        await self._send(operation, Caller("admin", "admin"), workspace, None)
+        return await self._send(operation, Caller("admin", "admin"), workspace, None)
 
     async def as_agent(self, workspace, operation):
         return await self._send(operation, Caller(f"key-{workspace}", "agent", workspace), workspace, None)

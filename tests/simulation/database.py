@@ -13,16 +13,18 @@ class FallibleDatabase(SQLite):
         self._process, self._world = process, process.world
         self._announced = False
 
+    @contextmanager
     def reading(self):
         self._require_connection()
-        return super().reading()
+        with super().reading() as sql:
+            yield self._with_its_clock(sql)
 
     @contextmanager
     def writing(self):
         self._require_connection()
         self._announced = False
         with super().writing() as sql:
-            yield sql
+            yield self._with_its_clock(sql)
             self._pass("before a commit")
         self._world.history.catch_up(self._process)
         if self._announced:
@@ -34,6 +36,12 @@ class FallibleDatabase(SQLite):
 
     async def listen(self, on_growth):
         self.on_growth = on_growth
+
+    def _with_its_clock(self, sql):
+        """Several nodes stand for PostgreSQL, whose server has a clock of its own."""
+        if self._world.plan.nodes > 1:
+            sql.clock = repr(self._world.clock().timestamp())
+        return sql
 
     def _pass(self, point):
         if self._world.faults.strikes(self._process, point):

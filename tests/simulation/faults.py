@@ -3,6 +3,10 @@
 import asyncio
 from collections import Counter
 from datetime import timedelta
+from functools import partial
+
+from timekept.adapters.operations import schedules
+from timekept.adapters.operations.schedule_shapes import ScheduleChange
 
 _COMMITS = ("before a commit", "after a commit")
 _CALLS = ("before a call", "after a call")
@@ -51,6 +55,8 @@ class Faults:
             self._take_an_agent_away: 2,
             self._set_one_clock_wrong: 2,
             self._step_all_clocks: 2,
+            self._run_all_clocks_ahead: 0 if self._world.plan.crowd else 1,
+            self._replace_behind_a_firing: 0 if self._world.plan.crowd else 1,
         }
         if self._world.plan.has_bus:
             weights |= {self._trap_a_publishing: 2, self._take_the_bus_away: 2}
@@ -119,7 +125,7 @@ class Faults:
 
     def _set_one_clock_wrong(self, node):
         self._note("one clock wrong", node.process)
-        errors = [-90, -12, -1, 0.3, 2, 14] + ([] if self._world.plan.crowd else [90, 4000])
+        errors = [-90, -12, -3, -1, 0.3, 2, 4, 14] + ([] if self._world.plan.crowd else [90, 4000])
         node.clock_error = timedelta(seconds=self._chance.choice(errors))
         seconds = self._chance.uniform(1, 15)
         self._world.loop.call_later(seconds, setattr, node, "clock_error", timedelta())
@@ -130,3 +136,19 @@ class Faults:
         seconds = self._chance.choice(steps)
         self._note("all clocks forward" if seconds > 0 else "all clocks back")
         self._world.step_clocks(seconds)
+
+    def _run_all_clocks_ahead(self, _):
+        self._note("all clocks ahead and back")
+        seconds, lasts = self._chance.choice([150, 7200, 366 * 86_400]), self._chance.uniform(1, 15)
+        self._world.step_clocks(seconds)
+        self._world.loop.call_later(lasts, self._world.step_clocks, -seconds)
+        self.disturb(lasts)
+
+    def _replace_behind_a_firing(self, _):
+        """The clocks step back over a time that has just fired, and somebody renames its schedule."""
+        if self._world.history.last_firing:
+            self._note("replaced behind a firing")
+            workspace, id = self._world.history.last_firing
+            self._world.step_clocks(-3)
+            rename = partial(schedules.replace, id=id, change=ScheduleChange(name="renamed"))
+            self._world.spawn(self._world.commands.as_admin(workspace, rename, "schedule.created"))

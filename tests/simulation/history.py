@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 
 from timekept.adapters.store import log
+from timekept.adapters.store.public_form import event_id
 from timekept.domain.audit.findings import Violation
 from timekept.domain.audit.rules import Rules
 
@@ -23,6 +24,7 @@ class LoggedSchedule:
     line: str  # The first of the schedules that replaced each other.
     next_due_at: datetime | None
     spread_seconds: int
+    planned_at: datetime
     status: str = "active"
 
 
@@ -58,6 +60,7 @@ class History:
         self.topics_of = defaultdict(Counter)
         self.registrations = set()
         self.rules = defaultdict(Rules)
+        self.last_firing = None
         self._world = world
         self._fired = set()
 
@@ -68,6 +71,8 @@ class History:
             event = entry.event()
             self.digest.update(b"%b %b" % (entry.stream.encode(), entry.state))
             self._world.trace(process, entry.stream, entry.topic, entry.state)
+            if self._world.named_events.setdefault(event_id(entry), entry.state) != entry.state:
+                self._world.broke("an id names one event", f"{event_id(entry)} names two")
             try:
                 self.rules[entry.workspace].check(event)
             except Violation as violation:
@@ -88,18 +93,22 @@ class History:
         known, id, topic = self.schedules[event.workspace], event.aggregate_id, event.TOPIC
         if topic == "schedule.created":
             line = known[event.replaces].line if event.replaces else id
-            known[id] = LoggedSchedule(line, event.next_due_at, event.terms.spread_seconds or 0)
+            known[id] = LoggedSchedule(line, event.next_due_at, event.terms.spread_seconds or 0, event.at)
             return
         schedule = known[id]
         schedule.status = _STATUSES.get(topic, schedule.status)
-        schedule.next_due_at = vars(event).get("next_due_at", schedule.next_due_at)
+        if "next_due_at" in vars(event):
+            schedule.next_due_at, schedule.planned_at = event.next_due_at, event.at
+        if topic == "schedule.corrected" and event.next_due_at:
+            schedule.status = "active"
         if topic in _DECISIONS and event.due_at:
             self.occurrences += 1
             self._world.calls.check_decision(event, schedule)
         if topic == "schedule.fired":
-            if (id, event.due_at) in self._fired:
+            if (schedule.line, event.due_at) in self._fired:
                 self._world.broke("one run for an occurrence", f"{id} fired twice for {event.due_at}")
-            self._fired.add((id, event.due_at))
+            self._fired.add((schedule.line, event.due_at))
+            self.last_firing = event.workspace, id
 
     def _note_run(self, event, process):
         id, workspace = event.aggregate_id, event.workspace

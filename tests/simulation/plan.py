@@ -14,12 +14,14 @@ class Plan:
     workspaces: int = 2
     schedules: int = 5  # That each workspace begins with.
     crowd: int = 0  # Further schedules, which fall due together.
+    restores: bool = False  # Whether it ends by going back to a backup.
     crash_at: int | None = None  # The number of the commit or call at which a node dies.
 
     @classmethod
     def of(cls, seed, **changes):
         """The periods share no factor, so consecutive seeds go through every combination."""
         shape = {"nodes": 1 + seed % 3, "has_bus": seed % 4 != 0, "has_faults": seed % 5 != 0}
+        shape["restores"] = seed % 7 in (1, 4) and not changes.get("crowd")
         return cls(seed, **shape | changes)
 
     def leaning(self, purpose, weights):

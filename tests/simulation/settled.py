@@ -26,6 +26,16 @@ def undecided(world):
     ]
 
 
+def still_ahead(world):
+    limit = world.clock() + timedelta(minutes=1)
+    return [
+        f"schedule {id} waits for {each.next_due_at}, as planned at {each.planned_at}"
+        for known in world.history.schedules.values()
+        for id, each in known.items()
+        if each.status == "active" and each.planned_at > limit
+    ]
+
+
 def unfinished(world):
     runs = world.history.runs
     with world.store.reading() as sql:

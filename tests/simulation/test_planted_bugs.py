@@ -1,5 +1,6 @@
 """The simulation is itself on trial: each test breaks the real code, and names the rule that must notice."""
 
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -8,9 +9,11 @@ from tests.simulation.plan import Plan
 from tests.simulation.run import simulate
 from tests.simulation.world import Broken
 from timekept.adapters.agents.client import AgentClient
+from timekept.adapters.loops import corrector
 from timekept.adapters.operations.idempotency import Idempotency
-from timekept.adapters.store import tickets
-from timekept.domain.commands import ending
+from timekept.adapters.store import restore, tickets, transaction
+from timekept.domain.audit.rules import Rules
+from timekept.domain.commands import ending, schedules
 from timekept.domain.schedule import ScheduleFired
 
 
@@ -70,3 +73,31 @@ def test_an_end_that_passes_for_confirmed_though_the_agent_was_silent(monkeypatc
 def test_a_command_that_is_carried_out_again_after_an_unclear_commit(monkeypatch):
     monkeypatch.setattr(Idempotency, "once", lambda self, transaction, vault, work: work(transaction))
     assert caught(nodes=1, seconds=30).rule == "a command is carried out once"
+
+
+@pytest.mark.parametrize("rule", ["the audit", "one run for an occurrence"])
+def test_a_successor_that_forgets_what_was_decided(monkeypatch, rule):
+    create = schedules._create
+
+    def forget(changes, workspace, id, timetable, input, old):
+        return create(changes, workspace, id, timetable, input, old and replace(old, decided_until=None))
+
+    monkeypatch.setattr(schedules, "_create", forget)
+    if rule != "the audit":
+        monkeypatch.setattr(Rules, "check", lambda self, event: None)
+    assert caught().rule == rule
+
+
+def test_a_clock_that_corrects_nothing(monkeypatch):
+    monkeypatch.setattr(corrector, "_correct_batch", lambda streams, transaction: [])
+    assert caught().rule == "schedules return from a wrong clock"
+
+
+def test_commits_that_share_their_tag(monkeypatch):
+    monkeypatch.setattr(transaction, "new_tag", lambda: b"0")
+    assert caught(restores=True, has_faults=False, seconds=10).rule == "an id names one event"
+
+
+def test_a_backup_that_is_not_marked(monkeypatch):
+    monkeypatch.setattr(restore, "mark_as_backup", lambda sql, now: None)
+    assert caught(restores=True, has_faults=False, seconds=10).rule == "a backup calls nobody"

@@ -19,9 +19,10 @@ _FAULTS = {
     *("failure before a commit", "failure after a commit", "database away", "bus back empty"),
     *("message lost", "message late", "message repeated", "request lost", "reply lost"),
     *("one clock wrong", "all clocks back", "all clocks forward"),
+    *("all clocks ahead and back", "replaced behind a firing", "restore"),
 }
-# Keys and webhooks take no part, and a correction is too rare for a few seeds.
-_LEFT_OUT = ("workspace.key", "workspace.webhook", "schedule.corrected")
+# Keys and webhooks take no part.
+_LEFT_OUT = ("workspace.key", "workspace.webhook")
 
 
 def test_the_rules_hold_through_every_kind_of_event_and_fault():

@@ -11,6 +11,7 @@ from tests.simulation.commands import Commands
 from tests.simulation.customers import Customer
 from tests.simulation.faults import Faults
 from tests.simulation.history import History
+from tests.simulation.restore import Restore
 from tests.support.virtual_time import VirtualClock, at
 
 # Shortly before midnight, a daylight-saving change, a public holiday, the end of a month, and a plain hour.
@@ -32,6 +33,8 @@ class World:
         self.outcome = loop.create_future()
         self.is_busy = True
         self.agents = {}  # By port.
+        self.named_events = {}  # The state of each event by its id, even if a restore has forgotten it.
+        self.stepped_from = []  # What the clocks showed before each step.
         self.faults, self.history, self.calls = Faults(self), History(self), Calls(self)
         self.broker, self.commands, self.cluster = Broker(self), Commands(self), Cluster(self)
         self._say = say
@@ -61,6 +64,7 @@ class World:
 
     def step_clocks(self, seconds):
         self.trace(None, f"all clocks step by {seconds} s")
+        self.stepped_from.append(self.clock())
         self.clock.set(self.clock() + timedelta(seconds=seconds))
         self.faults.disturb()
 
@@ -75,16 +79,22 @@ class World:
             await customers[-1].move_in_as_a_crowd()
         if self.plan.has_faults:
             self.spawn(self.faults.keep_striking())
+        restore = Restore(self) if self.plan.restores else None
         await asyncio.sleep(self.plan.seconds)
         self.is_busy = False
         await self.faults.stop()
         await self._settle(customers)
         await self._check_the_end()
+        if restore:
+            await restore.play(customers)
+            await self._catch_up()
+            self._require("the export verifies", [each async for each in settled.flaws_in_exports(self)])
         if not self.outcome.done():
             self.outcome.set_result(None)
 
     async def _settle(self, customers):
         await self._eventually("the service comes back", self._not_back, seconds=60)
+        await self._eventually("schedules return from a wrong clock", settled.still_ahead, seconds=10)
         await self._eventually("every occurrence is decided", settled.undecided, seconds=30)
         await asyncio.gather(*(each.pause_all() for each in customers))
         for _ in range(_MOST_STRIDES):  # Timeouts take an hour, and need not be waited for.
@@ -93,6 +103,9 @@ class World:
                 break
             self.step_clocks(_STRIDE_SECONDS)
         self._require("every run ends", settled.unfinished(self))
+        await self._catch_up()
+
+    async def _catch_up(self):
         await self._eventually("the service comes back", self._not_back, seconds=60)
         await self._eventually("every event is sealed", settled.unsealed, seconds=40)
         await self._eventually("every event reaches the bus", settled.unpublished, seconds=40)

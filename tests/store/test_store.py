@@ -45,6 +45,32 @@ def test_work_that_fails_leaves_no_trace_and_spares_the_rest_of_its_commit(world
     assert granted(team) == [1, 3]
 
 
+@pytest.mark.parametrize("with_others", [False, True])
+@pytest.mark.parametrize(
+    "first_step",
+    [
+        lambda transaction: transaction.sql.execute("INSERT INTO meta VALUES ('stray', 'row')"),
+        lambda transaction: transaction.sql.all("INSERT INTO meta VALUES ('stray', 'row') RETURNING 1"),
+        lambda transaction: transaction.tickets.put("stray", phase="poll"),
+        grant(2),
+    ],
+    ids=["statement", "statement with rows", "ticket", "event"],
+)
+def test_what_work_did_before_it_was_refused_is_not_kept(world, team, first_step, with_others):
+    refusal = Refusal("no", "No.")
+
+    def refused(transaction):
+        first_step(transaction)
+        raise refusal
+
+    others = [grant(1)] * with_others
+    assert (
+        together(world, *others, refused, *others) == [None] * with_others + [refusal] + [None] * with_others
+    )
+    assert granted(team) == [1, 1] * with_others
+    assert world.sql("SELECT name FROM meta WHERE name = 'stray' UNION SELECT stream FROM tickets") == []
+
+
 def test_a_refused_statement_spares_the_rest_of_its_commit(world, team):
     repeated_key = "INSERT INTO meta SELECT * FROM meta"
     first, broken, last = together(world, grant(1), lambda t: t.sql.execute(repeated_key), grant(3))

@@ -1,0 +1,35 @@
+"""A limit on the calls that ask one agent about its jobs. Polls, stops and questions before a skip share it."""
+
+import asyncio
+from contextlib import suppress
+
+MAX_OPEN = 50
+
+
+class Turns:
+    def __init__(self, max_silence: float) -> None:
+        self._max_silence = max_silence
+        self._free = asyncio.Semaphore(MAX_OPEN)
+        self._answered_at = float("-inf")
+
+    async def take(self, give_up_after: float | None) -> None:
+        """Given a time to give up after, it also raises TimeoutError once the agent has fallen silent."""
+        if give_up_after is None or not self._free.locked():
+            await self._free.acquire()
+            return
+        now = asyncio.get_running_loop().time
+        began = now()
+        while now() < (
+            until := min(began + give_up_after, max(began, self._answered_at) + self._max_silence)
+        ):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(until - now(), 0.001)):
+                    await self._free.acquire()
+                    return
+        raise TimeoutError
+
+    def give_back(self) -> None:
+        self._free.release()
+
+    def note_answer(self) -> None:
+        self._answered_at = asyncio.get_running_loop().time()

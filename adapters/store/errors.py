@@ -1,0 +1,25 @@
+"""Why this node cannot do what another could, and why stored data cannot be used by any."""
+
+from timekept.adapters.store.database import Unavailable
+from timekept.domain.errors import NotFound
+
+
+class Outdated(Unavailable):
+    """A newer release wrote something that this one does not understand. It is left to the newer nodes."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what} was written by a newer Timekept. This node waits for a newer one: upgrade it."
+        )
+
+
+class NodeUnfit(Unavailable):
+    """This node must not work on the store at all, because its release is too old or its clock is wrong."""
+
+
+class Unreadable(Exception):
+    """Stored events or secrets are damaged."""
+
+
+# Only these set a schedule or a run aside. In the service's own work, a missing aggregate is lost data.
+DAMAGE = (Unreadable, NotFound)

@@ -1,0 +1,98 @@
+"""A bug of ours changes nothing, and fails readiness until it is gone."""
+
+import pytest
+
+from tests.behaviour.steps import decisions, ending, fired, outage, start_now, state, statuses, t, visit
+from tests.support.world import HOURLY
+from timekept.adapters.agents import client
+from timekept.domain.commands import firing, following, starting
+from timekept.domain.schedule import ScheduleCreated
+from timekept.domain.timetable import Timetable
+
+
+def readiness(team):
+    return team.admin.request("GET", "/readyz").status_code
+
+
+def set_aside(team):
+    return team.admin.get("/v1/status")["set_aside"]
+
+
+def failing(error=AttributeError):
+    def fail(*_, **__):
+        raise error("a bug")
+
+    return fail
+
+
+def stays_unready(team, seconds=25):
+    found = set()
+    for _ in range(seconds):
+        team.world.wait(1)
+        found.add(readiness(team))
+    return found == {503}
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "error"),
+    [
+        (firing, "declare", AttributeError),
+        (ScheduleCreated, "create", AttributeError),
+        (Timetable, "last_due", ValueError),
+    ],
+)
+def test_a_bug_in_deciding_pauses_nothing_and_the_occurrence_fires_once_it_is_gone(
+    quick, monkeypatch, owner, name, error
+):
+    schedules = [quick.schedule(HOURLY) for _ in range(3)]
+    with monkeypatch.context() as bug:
+        bug.setattr(owner, name, failing(error))
+        outage(quick, t("01:00"))
+        assert stays_unready(quick)
+        assert set_aside(quick) == []
+    quick.world.wait(2)
+    assert [decisions(quick, each) for each in schedules] == [[(t("01:00"), "fired", "due")]] * 3
+    assert readiness(quick) == 200
+
+
+def test_a_bug_that_many_schedules_meet_holds_up_no_other(world, monkeypatch):
+    unlucky, sound = world.team(schedule_limit=200), world.team("globex")
+    listed = [{"agent": "reporter", "calendar": HOURLY, "name": str(number)} for number in range(200)]
+    unlucky.manager.post("schedules/apply", {"schedules": listed})
+    schedule, declare = sound.schedule(HOURLY), firing.declare
+
+    def fail_for_one_workspace(meter, *values, **more):
+        return (failing() if meter.workspace.id == "acme" else declare)(meter, *values, **more)
+
+    monkeypatch.setattr(firing, "declare", fail_for_one_workspace)
+    visit(sound, "01:00")
+    assert (fired(sound, schedule), unlucky.manager.items("occurrences")) == ([t("01:00")], [])
+    assert readiness(sound) == 503
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "calls"),
+    [(starting, "may_call", 0), (starting, "answered", 1), (client.Target, "headers", 0)],
+)
+def test_a_bug_in_starting_a_run_neither_ends_it_nor_sets_it_aside(quick, monkeypatch, owner, name, calls):
+    with monkeypatch.context() as bug:
+        bug.setattr(owner, name, failing())
+        run = start_now(quick)
+        assert stays_unready(quick, 40)
+        assert (statuses(quick), set_aside(quick), len(quick.agent.calls())) == (["declared"], [], calls)
+    quick.world.wait(17)
+    assert (ending(quick, run), len(quick.agent.calls())) == (("completed", "start_reply"), 1)
+    assert readiness(quick) == 200
+
+
+@pytest.mark.parametrize(("owner", "name"), [(client.AgentClient, "examine"), (following, "examined")])
+def test_a_bug_in_asking_about_the_previous_run_causes_no_skip(team, monkeypatch, owner, name):
+    schedule = team.schedule(HOURLY, timeout_seconds=86400)
+    visit(team, "01:00")
+    team.agent.finish(team.runs()[0]["id"])
+    with monkeypatch.context() as bug:
+        bug.setattr(owner, name, failing())
+        visit(team, "02:00")
+        assert stays_unready(team)
+    team.world.wait(10)
+    assert (fired(team, schedule), state(team, schedule)) == ([t("01:00"), t("02:00")], ("active", None))

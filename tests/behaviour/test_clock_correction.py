@@ -1,0 +1,148 @@
+"""Schedules come back by themselves from a clock that ran ahead."""
+
+import pytest
+
+from tests.behaviour.steps import act, fired, jump, once, outage, outcomes, state, t, visit
+from tests.support.world import DAILY, HOURLY, every
+from timekept.adapters.loops import corrector
+
+NEXT_YEAR = "2028-03-01T01:10:00Z"
+
+
+def due_times_sent(team):
+    return [run["due_at"] for run in team.runs()]
+
+
+def schedules_ahead(team):
+    return team.admin.get("/v1/status")["schedules_ahead"]
+
+
+def come_back(team, time="00:32"):
+    jump(team, time)
+    team.world.wait(2)
+
+
+@pytest.mark.parametrize(
+    ("calendar", "next_time"), [(HOURLY, "01:00"), (every(3600), "01:30"), (DAILY, "06:00")]
+)
+def test_a_schedule_returns_to_its_real_next_time_by_a_recorded_correction(quick, calendar, next_time):
+    schedule = quick.schedule(calendar)
+    jump(quick, NEXT_YEAR)
+    come_back(quick)
+    [correction] = quick.events("schedule.corrected")
+    assert correction["data"]["already_fired"] == due_times_sent(quick)
+    assert correction["data"]["next_due_at"] == quick.show(schedule)["next_due_at"] == t(next_time)
+    assert schedules_ahead(quick) == 0
+    visit(quick, next_time)
+    assert len(quick.agent.calls()) == 2
+
+
+def test_a_clock_that_was_put_right_while_the_service_was_down_is_noticed_at_the_start(quick):
+    schedule = quick.schedule(HOURLY)
+    jump(quick, NEXT_YEAR)
+    outage(quick, t("00:32"))
+    visit(quick, "01:00")
+    assert t("01:00") in fired(quick, schedule)
+
+
+def test_the_time_that_the_wrong_clock_fired_does_not_fire_again_when_it_comes(quick):
+    quick.schedule(HOURLY)
+    jump(quick, "02:30")
+    come_back(quick)
+    visit(quick, "01:00", "02:00", "03:00")
+    assert due_times_sent(quick) == [t("02:00"), t("01:00"), t("03:00")]
+
+
+@pytest.mark.parametrize("replaced_at", ["02:40", "00:32"])
+def test_a_schedule_replaced_meanwhile_returns_too_and_fires_nothing_twice(quick, replaced_at):
+    schedule = quick.schedule(HOURLY)
+    jump(quick, "02:30")
+    outage(quick, t(replaced_at), roles="api")
+    successor = act(quick, schedule, "replace", {"name": "renamed"})["id"]
+    outage(quick, t("00:33"), roles="api,clock,dispatcher")
+    visit(quick, "01:00", "02:00", "03:00")
+    assert due_times_sent(quick) == [t("02:00"), t("01:00"), t("03:00")]
+    answer = quick.viewer.get(f"schedules/{successor}/why", at=t("02:00"))
+    assert answer["see_schedule_id"] == schedule
+
+
+def test_a_schedule_made_or_resumed_meanwhile_returns_too(quick):
+    resumed = quick.schedule(HOURLY)
+    act(quick, resumed, "pause")
+    jump(quick, NEXT_YEAR)
+    act(quick, resumed, "resume")
+    made = quick.schedule(HOURLY)
+    come_back(quick)
+    assert quick.viewer.get(f"schedules/{made}/why", at=t("01:00"))["outcome"] == "upcoming"
+    assert quick.viewer.get(f"schedules/{resumed}/why", at=t("01:00"))["outcome"] == "upcoming"
+    visit(quick, "01:00")
+    assert fired(quick, made) == fired(quick, resumed) == [t("01:00")]
+
+
+def test_a_schedule_paused_meanwhile_stays_paused_and_resumes_at_its_real_next_time(quick):
+    schedule = quick.schedule(HOURLY)
+    jump(quick, NEXT_YEAR)
+    act(quick, schedule, "pause")
+    come_back(quick)
+    assert (state(quick, schedule), schedules_ahead(quick)) == (("paused", "manual"), 0)
+    assert act(quick, schedule, "resume")["next_due_at"] == t("01:00")
+
+
+def test_a_schedule_whose_end_the_wrong_clock_passed_is_active_again(quick):
+    schedule = quick.schedule(HOURLY, ends_at=t("03:00"))
+    jump(quick, NEXT_YEAR)
+    assert state(quick, schedule) == ("completed", None)
+    come_back(quick)
+    assert quick.manager.items("schedules")[0]["status"] == "active"
+    assert quick.manager.get("")["slots_left"] == 4
+    visit(quick, "01:00", "02:00", "03:00")
+    assert due_times_sent(quick) == [t("03:00"), t("01:00"), t("02:00")]
+    assert (state(quick, schedule), quick.manager.get("")["slots_left"]) == (("completed", None), 5)
+
+
+def test_such_a_schedule_waits_for_a_slot_and_is_reported_until_then(world):
+    team = world.team(schedule_limit=1)
+    schedule = team.schedule(HOURLY, ends_at=t("03:00"))
+    jump(team, NEXT_YEAR)
+    other = team.schedule()
+    come_back(team)
+    assert (state(team, schedule), schedules_ahead(team)) == (("completed", None), 1)
+    act(team, other, "cancel")
+    world.wait(corrector.RETRY_SECONDS + 2)
+    assert (state(team, schedule), schedules_ahead(team)) == (("active", None), 0)
+
+
+def test_a_schedule_that_has_had_all_its_runs_stays_completed(quick):
+    schedules = quick.schedule(once(t("03:00"))), quick.schedule(HOURLY, max_runs=1)
+    jump(quick, NEXT_YEAR)
+    come_back(quick)
+    visit(quick, "01:00", "03:00")
+    assert [state(quick, each) for each in schedules] == [("completed", None)] * 2
+    assert (len(quick.agent.calls()), schedules_ahead(quick)) == (2, 0)
+
+
+def test_a_clock_set_back_over_a_long_history_is_reported_and_not_followed(quick, monkeypatch):
+    monkeypatch.setattr(corrector, "MAX_FIRINGS_AHEAD", 2)
+    schedule = quick.schedule(HOURLY)
+    visit(quick, "01:00", "02:00", "03:00")
+    come_back(quick, "2027-01-01T00:30:00Z")
+    visit(quick, "2027-01-01T01:00:00Z")
+    assert (outcomes(quick, schedule), schedules_ahead(quick)) == (["fired"] * 3, 1)
+
+
+def test_a_clock_reset_to_a_past_decade_is_reported_and_not_followed(quick):
+    schedule = quick.schedule(HOURLY)
+    come_back(quick, "2000-01-01T00:30:00Z")
+    visit(quick, "2000-01-01T01:00:00Z")
+    assert schedules_ahead(quick) == 1
+    visit(quick, "01:00")
+    assert (outcomes(quick, schedule), schedules_ahead(quick)) == (["fired"], 0)
+
+
+def test_more_schedules_than_a_batch_are_all_corrected(world, monkeypatch):
+    monkeypatch.setattr(corrector, "_BATCH", 2)
+    team = world.team()
+    schedules = [team.schedule(HOURLY) for _ in range(5)]
+    jump(team, NEXT_YEAR)
+    come_back(team)
+    assert [team.show(each)["next_due_at"] for each in schedules] == [t("01:00")] * 5

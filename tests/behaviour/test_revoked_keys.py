@@ -1,0 +1,112 @@
+"""Once the key that registered an agent is revoked, its address is no longer trusted."""
+
+from tests.behaviour.steps import (
+    SMOKE,
+    decisions,
+    ending,
+    fired,
+    run_of,
+    runs_left,
+    start_now,
+    state,
+    t,
+    visit,
+)
+from tests.support.world import HOURLY
+
+
+def revoke(team):
+    """Returns how many calls the agent has had."""
+    team.admin.ok("DELETE", f"keys/{team.agent_key.id}")
+    return len(team.agent.requests)
+
+
+def register_elsewhere(team):
+    team.agent_key = team.key("agent")
+    return team.add_agent("reporter")
+
+
+def test_occurrences_are_skipped_until_a_live_key_registers_and_then_go_on_with_no_resume(quick):
+    schedule = quick.schedule(HOURLY, input={"secret": 1}, on_failure="pause")
+    revoke(quick)
+    visit(quick, "01:00")
+    assert decisions(quick, schedule) == [(t("01:00"), "skipped", "agent_key_revoked")]
+    assert "key" in quick.viewer.get(f"schedules/{schedule}/why", at=t("01:00"))["answer"]
+    assert quick.viewer.get("agents/reporter")["key_revoked"]
+    moved = register_elsewhere(quick)
+    visit(quick, "02:00")
+    assert (fired(quick, schedule), len(moved.calls()), quick.agent.requests) == ([t("02:00")], 1, [])
+    assert not quick.viewer.get("agents/reporter")["key_revoked"]
+
+
+def test_start_now_is_refused_and_the_preview_warns(team):
+    schedule = team.schedule()
+    revoke(team)
+    assert team.manager.refused("runs", {"agent": "reporter"})["code"] == "agent_key_revoked"
+    assert team.manager.refused(f"schedules/{schedule}/run")["code"] == "agent_key_revoked"
+    [warning] = team.manager.post("schedules/preview", {"agent": "reporter", "calendar": HOURLY})["warnings"]
+    assert "revoked" in warning
+
+
+def test_a_run_that_is_being_retried_is_not_sent_and_is_given_back(metered):
+    metered.agent.online = False
+    run = start_now(metered)
+    revoke(metered)
+    metered.agent.online = True
+    metered.world.wait(10)
+    assert (ending(metered, run), runs_left(metered)) == (("cancelled", "agent_key_revoked"), 3)
+    assert metered.agent.requests == []
+
+
+def test_an_open_run_is_not_asked_about_and_its_timeout_is_no_failure(graded):
+    schedule = graded.schedule(HOURLY, suite=SMOKE, on_failure="pause")
+    visit(graded, "01:00")
+    [run] = graded.agent.jobs
+    calls = revoke(graded)
+    graded.agent.verdicts[run]["greet"] = "pass"
+    graded.world.wait(10)
+    visit(graded, "02:00", "02:01")
+    assert (len(graded.agent.requests), ending(graded, run)) == (calls, ("unconfirmed", "agent_key_revoked"))
+    assert (run_of(graded, run)["has_report"], state(graded, schedule)) == (False, ("active", None))
+
+
+def test_a_cancel_sends_no_stop(team):
+    run = start_now(team)
+    calls = revoke(team)
+    team.manager.post(f"runs/{run}/cancel")
+    team.world.wait(5)
+    assert (len(team.agent.requests), team.admin.get("/v1/status")["tickets"]["close"]) == (calls, 0)
+
+
+def test_replies_that_were_on_their_way_bring_no_verdict_and_no_ending(graded):
+    agent = graded.agent
+    agent.delays["job.sync"] = 3
+    polled = start_now(graded, suite=SMOKE)
+    graded.world.wait(2)
+    agent.delays["job.start"] = 3
+    starting = start_now(graded, suite=SMOKE)
+    assert len(agent.requests) == revoke(graded) == 3
+    for run in (polled, starting):
+        agent.verdicts[run]["greet"] = "pass"
+        agent.finish(run)
+    graded.world.wait(10)
+    shown = [run_of(graded, run) for run in (polled, starting)]
+    assert [(run["status"], run["progress"]["done"]) for run in shown] == [("running", 0)] * 2
+
+
+def test_an_open_run_is_followed_again_once_a_live_key_has_registered(team):
+    run = start_now(team)
+    revoke(team)
+    team.world.wait(5)
+    team.agent_key = team.key("agent")
+    team.register()
+    team.agent.finish(run)
+    team.world.wait(5)
+    assert ending(team, run) == ("completed", "sync")
+
+
+def test_revoking_another_key_changes_nothing(quick):
+    schedule = quick.schedule(HOURLY)
+    quick.admin.ok("DELETE", f"keys/{quick.key('agent').id}")
+    visit(quick, "01:00")
+    assert fired(quick, schedule) == [t("01:00")]
