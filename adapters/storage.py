@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -11,7 +12,7 @@ from timekept.adapters.settings import Settings
 from timekept.adapters.store import schema, signing_keys
 from timekept.adapters.store.database import CannotStart, Database
 from timekept.adapters.store.signing_keys import SigningKey
-from timekept.adapters.store.sqlite import SQLite
+from timekept.adapters.store.sqlite import SQLite, refusing_damage
 from timekept.adapters.store.vault import Vault
 
 
@@ -51,15 +52,23 @@ def open_storage(settings: Settings, now: datetime, resources: ExitStack) -> Sto
                 f"{folder.path} has a store but no secret.key. Set TIMEKEPT_SECRET_KEY to its key."
             )
         admin_key, secret_key = admin_key or folder.key("admin.key"), secret_key or folder.key("secret.key")
-        events, views = SQLite(folder.events), SQLite(folder.views, durable=False)
-        resources.callback(events.close)
-        resources.callback(views.close)
+        events = _open_sqlite(folder.events, resources)
+        views = _open_sqlite(folder.views, resources, durable=False)
     store_id = schema.prepare(events)
     with events.writing() as sql:
         vault = Vault.open(sql, secret_key, previous_key or None)
         signing_keys.ensure(sql, vault, now)
         token_key = signing_keys.current(sql, vault, "token")
     return Storage(events, views, store_id, vault, token_key, admin_key, is_exclusive=not settings.database)
+
+
+def _open_sqlite(path: Path, resources: ExitStack, *, durable: bool = True) -> Database:
+    database = SQLite(path, durable=durable)
+    resources.callback(database.close)
+    # The writer goes first, since a read-only connection cannot roll back what a crash left half done.
+    with refusing_damage(path), database.writing() as sql:
+        sql.all("SELECT count(*) FROM sqlite_master")
+    return database
 
 
 def open_postgres(url: str, resources: ExitStack) -> Database:

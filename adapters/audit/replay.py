@@ -17,7 +17,7 @@ from timekept.adapters.storage import open_postgres
 from timekept.adapters.store import log, schema
 from timekept.adapters.store.database import CannotStart, Database
 from timekept.adapters.store.public_form import event_id
-from timekept.adapters.store.sqlite import SQLite
+from timekept.adapters.store.sqlite import SQLite, refusing_damage
 from timekept.domain.audit.as_of import as_of
 from timekept.domain.base import AnyEvent
 from timekept.domain.run import Run
@@ -80,6 +80,7 @@ def _open_sqlite(folder: DataFolder, resources: ExitStack) -> Database:
         raise CannotStart(f"{folder.path} holds no Timekept store.")
     database = SQLite(folder.events)
     resources.callback(database.close)
+    resources.enter_context(refusing_damage(folder.events))
     return database
 
 

@@ -1,6 +1,5 @@
 """A copy of a SQLite data folder, taken while it may be served."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from timekept.adapters.data_folder import DataFolder
+from timekept.adapters.data_folder import DataFolder, sync
 from timekept.adapters.store import log, restore, schema
 from timekept.adapters.store.database import CannotStart
-from timekept.adapters.store.sqlite import SQLite
+from timekept.adapters.store.sqlite import SQLite, read_only_uri, refusing_damage, require_usable_library
 from timekept.adapters.store.vault import Vault
 from timekept.projections.tables import Sql
 
@@ -42,13 +41,15 @@ def back_up(folder: DataFolder, out: Path) -> Copied:
             copied = describe(draft, sql)
         with closing(SQLite(draft.events)) as database, database.writing() as sql:
             restore.mark_as_backup(sql, datetime.now(UTC))
-        _sync(draft.path)
+        sync(draft.events)
+        sync(draft.path)
         draft.path.rename(out)
-    _sync(out.parent)
+    sync(out.parent)
     return copied
 
 
 def require_store(folder: DataFolder) -> None:
+    require_usable_library()
     if not folder.events.is_file():
         raise CannotStart(f"There is no Timekept store in {folder.path}. Name its folder with --data.")
 
@@ -56,14 +57,15 @@ def require_store(folder: DataFolder) -> None:
 @contextmanager
 def stored(folder: DataFolder) -> Iterator[Sql]:
     """A connection to the folder's store, once it is known to be one that this version reads."""
-    try:
-        with closing(SQLite(folder.events)) as database, database.reading() as sql:
-            if not database.has_table(sql, schema.META.name):
-                raise CannotStart(f"{folder.events.name} is not a Timekept store.")
-            schema.require_known_format(sql)
-            yield sql
-    except sqlite3.DatabaseError as error:
-        raise CannotStart(f"{folder.events.name} cannot be read: {error}.") from None
+    with (
+        refusing_damage(folder.events),
+        closing(SQLite(folder.events)) as database,
+        database.reading() as sql,
+    ):
+        if not database.has_table(sql, schema.META.name):
+            raise CannotStart(f"{folder.events.name} is not a Timekept store.")
+        schema.require_known_format(sql)
+        yield sql
 
 
 def describe(folder: DataFolder, sql: Sql) -> Copied:
@@ -78,7 +80,10 @@ def describe(folder: DataFolder, sql: Sql) -> Copied:
 def _copy_database(source: Path, target: Path) -> None:
     target.touch(mode=0o600)
     try:
-        with closing(sqlite3.connect(source)) as live, closing(sqlite3.connect(target)) as copy:
+        with (
+            closing(sqlite3.connect(read_only_uri(source), uri=True)) as live,
+            closing(sqlite3.connect(target)) as copy,
+        ):
             # In one step, which reads one snapshot. In several, each write by the service would start it over.
             live.backup(copy)
             (verdict,) = copy.execute("PRAGMA quick_check(1)").fetchone()
@@ -86,11 +91,3 @@ def _copy_database(source: Path, target: Path) -> None:
         raise CannotStart(f"{source} could not be copied: {error}. No backup was made.") from None
     if verdict != "ok":
         raise CannotStart(f"{source} is damaged: {verdict}. No backup was made.")
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
