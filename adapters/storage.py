@@ -8,12 +8,20 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from timekept.adapters.data_folder import MOVED, DataFolder
-from timekept.adapters.settings import Settings
-from timekept.adapters.store import schema, signing_keys
+from timekept.adapters.loops.projector import POSITIONS, SHADOW
+from timekept.adapters.settings import ESCAPE_THE_PASSWORD, Settings, misplaces_password
+from timekept.adapters.store import postgres_checks, schema, signing_keys
 from timekept.adapters.store.database import CannotStart, Database
 from timekept.adapters.store.signing_keys import SigningKey
 from timekept.adapters.store.sqlite import SQLite, refusing_damage
 from timekept.adapters.store.vault import Vault
+from timekept.projections import directory, due_times, occurrences, pauses, runs, schedules
+
+_VIEW_TABLES = [
+    module.VIEW.name + suffix
+    for module in (directory, due_times, occurrences, pauses, runs, schedules)
+    for suffix in ("", SHADOW)
+]
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,8 @@ def open_storage(settings: Settings, now: datetime, resources: ExitStack) -> Sto
                 "On PostgreSQL, set TIMEKEPT_ADMIN_KEY and TIMEKEPT_SECRET_KEY, the same on every node."
             )
         events = views = open_postgres(settings.database, resources)
+        with events.writing() as sql:
+            postgres_checks.require_servable(sql, POSITIONS, _VIEW_TABLES)
     else:
         folder = DataFolder(settings.data)
         lock_folder(folder, resources)
@@ -71,14 +81,16 @@ def _open_sqlite(path: Path, resources: ExitStack, *, durable: bool = True) -> D
     return database
 
 
-def open_postgres(url: str, resources: ExitStack) -> Database:
+def open_postgres(url: str, resources: ExitStack, *, writes: bool = True) -> Database:
+    if misplaces_password(url):
+        raise CannotStart(f"--database: {ESCAPE_THE_PASSWORD}.")
     try:
         from timekept.adapters.store.postgres import Postgres
     except ImportError:
         raise CannotStart(
             "PostgreSQL needs its driver: install Timekept with the extra [postgres]."
         ) from None
-    database = Postgres(url)
+    database = Postgres(url, writes=writes)
     resources.callback(database.close)
     database.check_connection()
     return database

@@ -14,7 +14,7 @@ from timekept.adapters.audit.public_keys import PublicKeys
 from timekept.adapters.audit.verify import event_of
 from timekept.adapters.data_folder import DataFolder
 from timekept.adapters.storage import open_postgres
-from timekept.adapters.store import log, schema
+from timekept.adapters.store import log, postgres_checks, schema
 from timekept.adapters.store.database import CannotStart, Database
 from timekept.adapters.store.public_form import event_id
 from timekept.adapters.store.sqlite import SQLite, refusing_damage
@@ -41,9 +41,13 @@ def exported_events(lines: Iterable[bytes], keys: PublicKeys | None) -> Iterator
 def stored_events(folder: Path, url: str | None, workspace: str) -> Iterator[AnyEvent]:
     """Straight from a store, whether or not a service runs on it. It needs no secret key."""
     with ExitStack() as resources:
-        database = open_postgres(url, resources) if url else _open_sqlite(DataFolder(folder), resources)
+        database = (
+            open_postgres(url, resources, writes=False)
+            if url
+            else _open_sqlite(DataFolder(folder), resources)
+        )
         with database.reading() as sql:
-            if not database.has_table(sql, schema.META.name):
+            if not (postgres_checks.holds_store(sql) if url else database.has_table(sql, schema.META.name)):
                 raise CannotStart("That database holds no Timekept store.")
             schema.require_known_format(sql)
             head = log.head(sql)

@@ -8,9 +8,8 @@ from itertools import accumulate, takewhile
 from eventsourcing.persistence import PersistenceError
 
 from timekept.adapters.data_folder import MOVED, DataFolder
-from timekept.adapters.settings import ESCAPE_THE_PASSWORD, misplaces_password
 from timekept.adapters.storage import lock_folder, open_postgres
-from timekept.adapters.store import log, schema
+from timekept.adapters.store import log, postgres_checks, schema
 from timekept.adapters.store.backup import Copied, describe, require_store, stored
 from timekept.adapters.store.database import CannotStart, Database
 from timekept.projections.tables import Row, Sql, one
@@ -23,8 +22,6 @@ Progress = Callable[[int, int], None]  # Rows copied, and rows in all.
 
 def move(folder: DataFolder, url: str, on_progress: Progress) -> Copied:
     """The folder keeps its data, and is marked so that it is not served by mistake."""
-    if misplaces_password(url):
-        raise CannotStart(f"--database: {ESCAPE_THE_PASSWORD}.")
     require_store(folder)
     with ExitStack() as resources:
         lock_folder(folder, resources)
@@ -56,6 +53,7 @@ def _create(database: Database, target: Sql) -> None:
         raise CannotStart(
             f"The database is not empty: it has the table {table}. Move into a new one, before any node starts on it."
         )
+    postgres_checks.require_room(target)
     schema.create_tables(database, target)
 
 

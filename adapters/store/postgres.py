@@ -11,19 +11,25 @@ from typing import Any
 
 import orjson
 import psycopg
-from eventsourcing.persistence import DatabaseError, InterfaceError, InternalError, OperationalError
+from eventsourcing.persistence import (
+    DatabaseError,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    ProgrammingError,
+)
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
-from psycopg.conninfo import conninfo_to_dict
+from psycopg import errors
 from psycopg.rows import tuple_row
 from psycopg_pool import PoolTimeout
 
 from timekept.adapters.store.database import THREADS, CannotStart, Database, Unavailable
+from timekept.adapters.store.postgres_connector import Connection, Connector
 from timekept.projections.tables import Columns, ColumnType, Row, Sql, one
 
 STALLED_SECONDS = 5
 _REFUSE_SECONDS = 0.2
-_NO_CONNECTION = "PostgreSQL: no connection can be made"
-_CHANNEL = "timekept"
+_RECHECK_SECONDS = 1
 _CASTS: Mapping[ColumnType, str] = {
     "text": '({}) COLLATE "C"',
     "int": "({})::bigint",
@@ -31,26 +37,16 @@ _CASTS: Mapping[ColumnType, str] = {
     "flag": "({})::bigint",
     "bytes": "convert_to({}, 'UTF8')",
 }
-_CONNECTION_DEFAULTS = {
-    "application_name": "timekept",
-    "client_encoding": "UTF8",
-    "connect_timeout": "5",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-    "tcp_user_timeout": "15000",
-}
-# Every query here is meant to use an index, but a plan cached while a table was small would scan it for good.
-_SESSION_OPTIONS = (
-    f"-c lock_timeout={STALLED_SECONDS + 1}s -c jit=off -c enable_seqscan=off -c enable_hashjoin=off "
-    "-c enable_mergejoin=off -c enable_bitmapscan=off -c default_transaction_isolation=read\\ committed"
-)
 # A node frozen in the middle of a message is not idle, so the idle timeout does not free its locks.
-_END_FROZEN_HOLDERS = f"""
+_END_FROZEN_HOLDERS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
-      AND state_change < now() - interval '{STALLED_SECONDS} seconds'
-      AND application_name = current_setting('application_name')
-      AND pid IN (SELECT pid FROM pg_locks WHERE granted AND locktype IN ('advisory', 'transactionid'))
+      AND state_change < now() - make_interval(secs => ?)
+      AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (?, 0, 2))
+      AND pid IN (
+        SELECT pid FROM pg_locks
+        WHERE granted AND mode = 'ExclusiveLock' AND locktype IN ('advisory', 'transactionid')
+      )
 """
 
 
@@ -66,8 +62,9 @@ class _Sql:
     position = "notification_id"
     clock = "extract(epoch FROM clock_timestamp())::float8"
 
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+    def __init__(self, connection: Connection, store_key: int) -> None:
         self._cursor = connection.cursor(row_factory=tuple_row, binary=True)
+        self._store_key = store_key
 
     def execute(self, statement: str, params: Sequence[Any] = ()) -> int:
         self._cursor.execute(statement.replace("?", "%s"), params or None)
@@ -97,26 +94,41 @@ class _Sql:
         return self.all(f"{table} {statement}", [orjson.dumps(rows, default=_as_json).decode(), *params])
 
     def lock(self, name: str) -> None:
-        self.execute("SELECT pg_advisory_xact_lock(?::bigint)", (zlib.crc32(f"timekept/{name}".encode()),))
+        # Nodes of store format 1 lock the name for the whole database. The shared lock keeps those out.
+        key = zlib.crc32(f"timekept/{name}".encode())
+        locks = "pg_advisory_xact_lock_shared(?::bigint), pg_advisory_xact_lock(?::int, ?::int)"
+        self.execute(f"SELECT {locks}", (key, self._store_key, key >> 1))
+
+
+def _cause(error: Exception) -> str:
+    """The first line names the cause. Later ones may quote the statement's data."""
+    return f"PostgreSQL: {str(error).partition(chr(10))[0]}"
 
 
 def _as_json(value: bytes | Row) -> str | Row:
     return value.decode() if isinstance(value, bytes) else tuple(value)
 
 
+class _PooledConnection(Connection):
+    @classmethod
+    def connect(cls, conninfo: str = "", **options: Any) -> Any:
+        return options["connector"].connect()
+
+
+class _Datastore(PostgresDatastore):
+    def register_type_adapters(self) -> None:
+        """Only the recorder's own inserts need them, and it would look for them in the schema `public`."""
+
+
 class Postgres(Database):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, writes: bool = True) -> None:
+        """One that `writes` uses only a host that takes writes, even to read, so that an idle node notices."""
         super().__init__()
-        try:
-            self._settings: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
-        except psycopg.ProgrammingError:
-            raise CannotStart(
-                "--database is not a PostgreSQL URL such as postgresql://user@host/name."
-            ) from None
-        self._settings["options"] = f"{_SESSION_OPTIONS} {self._settings.get('options', '')}"
+        self._lock_timeout = f"{STALLED_SECONDS + 1}s"
+        self._connector = Connector(url, lock_timeout=self._lock_timeout, writes=writes)
         self._node = secrets.token_hex(4)
-        self._refuse_until = 0.0
-        self.datastore = PostgresDatastore(
+        self._refuse_until = self._recheck_at = 0.0
+        self.datastore = _Datastore(
             *[""] * 5,
             connect_timeout=STALLED_SECONDS,
             idle_in_transaction_session_timeout=STALLED_SECONDS,
@@ -125,14 +137,15 @@ class Postgres(Database):
             originator_id_type="text",
         )
         pool = self.datastore.pool
-        pool.kwargs = {**self._settings, "row_factory": psycopg.rows.dict_row}  # The datastore takes no URL.
+        pool.connection_class, pool.kwargs = _PooledConnection, {"connector": self._connector}
         pool.reconnect_timeout = 2  # Otherwise its backoff outlasts an outage by minutes.
         logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)
 
     def check_connection(self) -> None:
-        """Connect once without the pool, which would hide the reason for a failure."""
+        """Connect without the pool, which would hide the reason for a failure."""
         try:
-            psycopg.connect(**self._settings).close()
+            self._connector.require_own_sessions()  # First, or our settings would reach other programs.
+            self._connector.connect().close()
         except psycopg.Error as error:
             raise CannotStart(f"Cannot connect to PostgreSQL: {error}") from None
 
@@ -145,34 +158,48 @@ class Postgres(Database):
     @contextmanager
     def _session(self, *, write: bool) -> Iterator[Sql]:
         if time.monotonic() < self._refuse_until:
-            raise Unavailable(_NO_CONNECTION)
+            raise self._no_connection()
         try:
             with (
                 self.datastore.get_connection() as connection,
                 connection.transaction() if write else nullcontext(),
             ):
-                yield _Sql(connection)
+                if not write and time.monotonic() >= self._recheck_at:
+                    self._connector.require_writable(connection)
+                    self._recheck_at = time.monotonic() + _RECHECK_SECONDS
+                yield _Sql(connection, self._connector.store_key)
         except (OperationalError, InterfaceError, InternalError) as error:
             self._recover(error.__cause__)
             if isinstance(error.__cause__, PoolTimeout):
                 # What queued behind this wait fails with it, or each would wait as long in its turn.
                 self._refuse_until = time.monotonic() + _REFUSE_SECONDS
-                raise Unavailable(_NO_CONNECTION) from None
-            # The first line names the cause. Later ones may quote the statement's data.
-            raise Unavailable(f"PostgreSQL: {str(error).partition(chr(10))[0]}") from None
+                raise self._no_connection() from None
+            raise Unavailable(_cause(error)) from None
+        except ProgrammingError as error:
+            if isinstance(error.__cause__, errors.InsufficientPrivilege):
+                raise Unavailable(_cause(error)) from None
+            if isinstance(error.__cause__, errors.DuplicateTable | errors.DuplicateObject):
+                raise Unavailable(f"{_cause(error)}. Give Timekept a schema of its own.") from None
+            raise
+
+    def _no_connection(self) -> Unavailable:
+        if self._connector.found_read_only:
+            return Unavailable("PostgreSQL: every server that answers is read-only")
+        return Unavailable("PostgreSQL: no connection can be made")
 
     def _recover(self, cause: BaseException | None) -> None:
         with suppress(DatabaseError, InterfaceError, psycopg.Error):
-            if isinstance(cause, psycopg.errors.LockNotAvailable):
+            if isinstance(cause, errors.LockNotAvailable):
                 with self.datastore.get_connection() as connection:
-                    connection.execute(_END_FROZEN_HOLDERS)
+                    key = self._connector.store_key
+                    _Sql(connection, key).execute(_END_FROZEN_HOLDERS, (STALLED_SECONDS, key))
             else:
-                self.datastore.pool.drain()  # After a restart the other connections are dead too.
+                self.datastore.pool.drain()  # After a restart or a fail-over, the others are of no use either.
 
     def create_log(self, sql: Sql) -> None:
-        self.datastore.schema = one(sql, "SELECT current_schema()")
         for statement in PostgresApplicationRecorder(self.datastore).sql_create_statements:
-            sql.execute(statement.as_string())
+            # Without the recorder's schema it goes in the session's, like every other table.
+            sql.execute(statement.as_string().replace('"public".', ""))
         # Byte order, so that one workspace's streams are one range of the key.
         sql.execute('ALTER TABLE stored_events ALTER originator_id TYPE text COLLATE "C"')
 
@@ -187,26 +214,34 @@ class Postgres(Database):
             sql.execute("SET LOCAL lock_timeout = '100ms'")
             try:
                 sql.execute(f"LOCK TABLE {table}")
-            except psycopg.errors.LockNotAvailable:
+            except errors.LockNotAvailable:
                 sql.execute("ROLLBACK TO reserve")
                 return False
-            sql.execute("SET LOCAL lock_timeout = DEFAULT")
+            sql.execute(f"SET LOCAL lock_timeout = '{self._lock_timeout}'")
         return True
 
     def announce(self, sql: Sql) -> None:
-        sql.execute(f"NOTIFY {_CHANNEL}, '{self._node}'")
+        sql.execute(f"NOTIFY {self._channel}, '{self._node}'")
 
     async def listen(self, on_growth: Callable[[], None]) -> None:
         while True:
-            with suppress(psycopg.Error):  # Loops also poll, so a lost notice only costs time.
-                async with await psycopg.AsyncConnection.connect(
-                    **self._settings, autocommit=True
-                ) as connection:
-                    await connection.execute(f"LISTEN {_CHANNEL}")
-                    async for notice in connection.notifies():
-                        if notice.payload != self._node:
-                            on_growth()
+            if host := self._connector.host:
+                with suppress(psycopg.Error):  # Loops also poll, so a lost notice only costs time.
+                    await self._listen_on(host, on_growth)
             await asyncio.sleep(1)
+
+    async def _listen_on(self, host: dict[str, Any], on_growth: Callable[[], None]) -> None:
+        """Until the other sessions have moved to another host."""
+        async with await psycopg.AsyncConnection.connect(**host, autocommit=True) as connection:
+            await connection.execute(f"LISTEN {self._channel}")
+            while host == self._connector.host:
+                async for notice in connection.notifies(timeout=_RECHECK_SECONDS):
+                    if notice.payload != self._node:
+                        on_growth()
+
+    @property
+    def _channel(self) -> str:
+        return f"timekept_{self._connector.store_key}"
 
     def tidy(self) -> None:
         """The server vacuums and checkpoints by itself."""

@@ -1,4 +1,4 @@
-"""Real NATS and PostgreSQL servers on loopback. `with` starts one, and removes it and its files."""
+"""Real NATS, PostgreSQL and PgBouncer servers on loopback. `with` starts one, and removes it and its files."""
 
 import json
 import os
@@ -14,7 +14,16 @@ import psycopg
 
 from tests.support.processes import LOOPBACK, Process, Server, free_port, wait_until
 
-__all__ = ["NatsCluster", "NatsServer", "PostgresServer", "Process", "Server", "free_port", "wait_until"]
+__all__ = [
+    "NatsCluster",
+    "NatsServer",
+    "PgBouncer",
+    "PostgresServer",
+    "Process",
+    "Server",
+    "free_port",
+    "wait_until",
+]
 
 
 def _program(name, *debian_folders):
@@ -136,11 +145,33 @@ class PostgresServer(Server):
     def freeze(self):
         raise NotImplementedError("each connection has a process of its own, which a signal would not reach")
 
-    def create_database(self):
+    def create_database(self, options=""):
         """Returns the URL of a new, empty database."""
         name = f"test_{uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
+
+    def follow(self, primary):
+        """Makes this server, which is stopped, a standby of another."""
+        shutil.rmtree(self._data, ignore_errors=True)
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", f"--dbname={primary.url}"]
+        command = [self.programs / "pg_basebackup", *options, f"--pgdata={self._data}"]
+        subprocess.run(command, cwd=self.folder, check=True, **self._owner)
+        return self
+
+    def take_over_from(self, primary):
+        """Promotes this standby, once it has all that the primary wrote."""
+        ((written,),) = primary.execute("SELECT pg_current_wal_flush_lsn()::text")
+        caught_up = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
+        wait_until(lambda: self.execute(caught_up, (written,))[0][0], what="the standby to catch up")
+        assert self.execute("SELECT pg_promote()") == [(True,)]
+
+    def set_read_only(self, is_on):
+        """For open sessions too, as a managed service does when a disk is nearly full."""
+        value = "on" if is_on else "off"
+        self.execute(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+        self.execute("SELECT pg_reload_conf()")
+        wait_until(lambda: self.execute("SHOW transaction_read_only") == [(value,)], what="the reload")
 
     def drop_database(self, url):
         self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
@@ -158,3 +189,27 @@ class PostgresServer(Server):
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
         command = [self.programs / "initdb", *options, self._data]
         subprocess.run(command, cwd=self.folder, stdout=subprocess.DEVNULL, check=True, **self._owner)
+
+
+class PgBouncer(Server):
+    """PgBouncer before all the databases of one server. `settings` go into its configuration file."""
+
+    def __init__(self, postgres, **settings):
+        super().__init__()
+        self._postgres, self._settings = postgres, settings
+        self._owner = postgres._owner  # It refuses to run as root too.
+        if self._owner:
+            shutil.chown(self.folder, "postgres", "postgres")
+
+    def launch(self):
+        (self.folder / "users").write_text('"postgres" ""\n')
+        settings = {"listen_addr": LOOPBACK, "listen_port": self.port, "unix_socket_dir": ""}
+        settings |= {"auth_type": "trust", "auth_file": "users", **self._settings}
+        lines = ["[databases]", f"* = host={LOOPBACK} port={self._postgres.port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        (self.folder / "pgbouncer.ini").write_text("\n".join([*lines, ""]))
+        self.spawn([_program("pgbouncer", "/usr/sbin"), "pgbouncer.ini"], **self._owner)
+
+    def before(self, url):
+        """The URL that reaches the same database through this pooler."""
+        return url.replace(f":{self._postgres.port}/", f":{self.port}/")
