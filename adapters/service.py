@@ -45,10 +45,10 @@ from timekept.domain.commands import workspaces
 from timekept.domain.run import RunDeclared, RunFinished, StopRequested
 from timekept.domain.schedule import ScheduleCorrected, ScheduleCreated, ScheduleFired, ScheduleResumed
 from timekept.domain.values import SETUP
-from timekept.projections import directory, due_times, occurrences, pauses, runs, schedules
+from timekept.projections import due_times
+from timekept.projections.catalog import VIEWS
 
 FIRST_WORKSPACE = "default"
-VIEWS = (directory.VIEW, schedules.VIEW, runs.VIEW, occurrences.VIEW, pauses.VIEW)
 CONSUMER_GRACE_SECONDS = 5
 _REBUILD_BATCHES_BEFORE_SERVING = 5
 _SET_A_NEXT_TIME = (ScheduleCreated, ScheduleResumed, ScheduleCorrected)

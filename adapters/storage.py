@@ -15,13 +15,10 @@ from timekept.adapters.store.database import CannotStart, Database
 from timekept.adapters.store.signing_keys import SigningKey
 from timekept.adapters.store.sqlite import SQLite, refusing_damage
 from timekept.adapters.store.vault import Vault
-from timekept.projections import directory, due_times, occurrences, pauses, runs, schedules
+from timekept.projections import due_times
+from timekept.projections.catalog import VIEWS
 
-_VIEW_TABLES = [
-    module.VIEW.name + suffix
-    for module in (directory, due_times, occurrences, pauses, runs, schedules)
-    for suffix in ("", SHADOW)
-]
+_VIEW_TABLES = [view.name + suffix for view in (*VIEWS, due_times.VIEW) for suffix in ("", SHADOW)]
 
 
 @dataclass(frozen=True)

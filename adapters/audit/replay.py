@@ -16,6 +16,7 @@ from timekept.adapters.data_folder import DataFolder
 from timekept.adapters.storage import open_postgres
 from timekept.adapters.store import log, postgres_checks, schema
 from timekept.adapters.store.database import CannotStart, Database
+from timekept.adapters.store.errors import Outdated
 from timekept.adapters.store.public_form import event_id
 from timekept.adapters.store.sqlite import SQLite, refusing_damage
 from timekept.domain.audit.as_of import as_of
@@ -91,7 +92,9 @@ def _open_sqlite(folder: DataFolder, resources: ExitStack) -> Database:
 def _stored_event(entry: log.Entry) -> AnyEvent:
     try:
         return entry.event()
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except Outdated:
+        raise Problem(f"The event {event_id(entry)} is from a newer Timekept. Upgrade Timekept.") from None
+    except ValueError:
         raise Problem(f"The event {event_id(entry)} cannot be read.") from None
 
 

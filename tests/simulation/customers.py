@@ -8,8 +8,8 @@ from tests.simulation.terms import SUITE, random_calendar, random_options
 from tests.support.world import START
 from timekept.adapters.operations import agents, runs, schedules, status, workspaces
 from timekept.adapters.operations.schedule_shapes import ScheduleBody, ScheduleChange
-from timekept.adapters.service import VIEWS
 from timekept.projections import due_times
+from timekept.projections.catalog import VIEWS
 
 _CROWD_FOR_AN_AGENT = 250
 

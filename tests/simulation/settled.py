@@ -6,11 +6,11 @@ from datetime import timedelta
 from timekept.adapters.audit import export
 from timekept.adapters.audit.verify import verify_export
 from timekept.adapters.loops.projector import Projector
-from timekept.adapters.service import VIEWS
 from timekept.adapters.store import log, signing_keys
 from timekept.adapters.store.public_form import event_id
 from timekept.adapters.store.sqlite import SQLite
 from timekept.domain.workspace import Workspace
+from timekept.projections.catalog import VIEWS
 
 _TIME_TO_DECIDE_SECONDS = 10
 
