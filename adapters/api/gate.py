@@ -14,12 +14,12 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 
 from timekept.adapters.agents.repair import repaired_json
 from timekept.adapters.api.problems import MEDIA_TYPE, TooLarge, Unauthenticated
-from timekept.adapters.operations.access import Access, caller_with_key
+from timekept.adapters.operations.access import Access, CallerRole, caller_with_key
 from timekept.adapters.operations.idempotency import AlreadyDone, Idempotency
 from timekept.adapters.operations.shapes import DEFAULT_PAGE, ID_PATTERN, LARGEST_PAGE
 from timekept.adapters.service import Service
 from timekept.domain.errors import Invalid, NotFound
-from timekept.domain.values import Instant, Role
+from timekept.domain.values import Instant
 from timekept.projections.paging import POSITION_CURSOR
 
 WORKSPACE = "/v1/workspaces/{workspace}"
@@ -70,7 +70,7 @@ class _ReadRequest(Request):
 
 
 class _KeyedRoute(APIRoute):
-    roles: ClassVar[tuple[Role, ...]] = ()
+    roles: ClassVar[tuple[CallerRole, ...]] = ()
     largest_body: ClassVar[int] = LARGEST_BODY
     agents_words: ClassVar[bool] = False
 
@@ -143,7 +143,7 @@ _PROBLEM = {
 
 
 def router(
-    *roles: Role, prefix: str = WORKSPACE, largest_body: int = LARGEST_BODY, agents_words: bool = False
+    *roles: CallerRole, prefix: str = WORKSPACE, largest_body: int = LARGEST_BODY, agents_words: bool = False
 ) -> APIRouter:
     """Routes for these roles, and for the admin. A body of `agents_words` is repaired rather than refused."""
     settings = {"roles": roles, "largest_body": largest_body, "agents_words": agents_words}

@@ -7,17 +7,19 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from timekept.adapters.api import event_schemas, problems
-from timekept.adapters.api.gate import Admitted, router
-from timekept.adapters.operations import status
+from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Limit, router
+from timekept.adapters.operations import monitor_keys, status
 from timekept.adapters.operations.access import READERS
+from timekept.adapters.operations.shapes import Listing
 from timekept.adapters.service import Service
 from timekept.adapters.store import signing_keys
 from timekept.domain.errors import NotFound
 
-public, scrapers = APIRouter(), router(prefix="")
-admins, anybody = router(prefix="/v1"), router(*READERS, "agent", prefix="/v1")
+public, scrapers = APIRouter(), router("monitor", prefix="")
+admins, monitors = router(prefix="/v1"), router("monitor", prefix="/v1")
+anybody = router(*READERS, "agent", "monitor", prefix="/v1")
 ON_EVERY_NODE = (public, scrapers)
-ROUTERS = (admins, anybody)
+ROUTERS = (admins, monitors, anybody)
 
 
 @public.get("/healthz")
@@ -60,7 +62,7 @@ async def get_schema(name: str) -> dict[str, Any]:
 @scrapers.get("/metrics", response_class=PlainTextResponse)
 async def metrics(access: Admitted) -> Response:
     return Response(
-        access.service.metrics.render(await status.get(access)), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        access.service.metrics.render(await status.of(access.service)), media_type=CONTENT_TYPE_PLAIN_0_0_4
     )
 
 
@@ -69,9 +71,29 @@ async def who_am_i(access: Admitted) -> status.Identity:
     return status.identity(access)
 
 
-@admins.get("/status")
+@monitors.get("/status")
 async def get_status(access: Admitted) -> status.Status:
-    return await status.get(access)
+    return await status.of(access.service)
+
+
+@admins.post("/keys", status_code=201)
+async def issue_monitor_key(
+    access: Admitted, body: monitor_keys.NewMonitorKey
+) -> monitor_keys.IssuedMonitorKey:
+    """A key for the whole service that reads only `/metrics` and `/v1/status`."""
+    return await monitor_keys.issue(access, body)
+
+
+@admins.get("/keys")
+async def list_monitor_keys(
+    access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
+) -> Listing[monitor_keys.MonitorKey]:
+    return await monitor_keys.page(access, limit, cursor)
+
+
+@admins.delete("/keys/{id}", status_code=204)
+async def revoke_monitor_key(access: Admitted, id: str) -> None:
+    await monitor_keys.revoke(access, id)
 
 
 @admins.post("/projections/rebuild", status_code=202)

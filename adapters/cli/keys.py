@@ -4,33 +4,44 @@ from typing import Annotated, Literal
 
 import typer
 
-from timekept.adapters.cli.client import Client, segment
-from timekept.adapters.cli.options import PAGE, Cursor, Json, Limit, commands, connected
+from timekept.adapters.cli.client import Client, Refused, connect, segment
+from timekept.adapters.cli.options import PAGE, Cursor, Data, Json, Limit, Workspace, commands, connected
 from timekept.adapters.cli.output import Columns, done, listing, note, print_json, say, when
 
-app = commands("key", "Issue and revoke a workspace's keys.")
+app = commands("key", "Issue and revoke a workspace's keys, and the service's monitor keys.")
 
 
 @app.command()
-@connected
 def create(
-    client: Client,
-    role: Annotated[Literal["manager", "viewer", "agent"], typer.Option(help="What the key may do.")],
+    role: Annotated[
+        Literal["manager", "viewer", "agent", "monitor"],
+        typer.Option(help="What the key may do. A monitor reads the whole service's metrics and status."),
+    ],
     person: Annotated[str | None, typer.Option(metavar="NAME", help="Whose actions it records.")] = None,
     as_json: Json = False,
+    workspace: Workspace = None,
+    data: Data = None,
 ) -> None:
     """Issue a key. It alone goes to standard output, and is never shown again."""
-    issued = client.post("W/keys", {"role": role, "person": person})
+    client = connect(data, workspace)
+    issued = client.post(_path(role == "monitor", workspace), {"role": role, "person": person})
     if as_json:
         print_json(issued)
     else:
-        note(f"Issued {issued['id']}, {role} in workspace {client.workspace}. It is shown only this once:")
+        scope = "of the whole service" if role == "monitor" else f"in workspace {client.workspace}"
+        note(f"Issued {issued['id']}, {role} {scope}. It is shown only this once:")
         say(issued["key"])
 
 
 @app.command("list")
-@connected
-def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False) -> None:
+def list_(
+    monitor: Annotated[bool, typer.Option("--monitor", help="List the service's monitor keys.")] = False,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+    as_json: Json = False,
+    workspace: Workspace = None,
+    data: Data = None,
+) -> None:
     """List keys, without their secrets."""
     columns: Columns = {
         "id": "id",
@@ -38,7 +49,7 @@ def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: J
         "created (UTC)": lambda key: when(key["created_at"]),
         "person": "person",
     }
-    page = client.get("W/keys", limit=limit, cursor=cursor)
+    page = connect(data, workspace).get(_path(monitor, workspace), limit=limit, cursor=cursor)
     listing(page, as_json, "No keys. `timekept key create` issues one.", columns)
 
 
@@ -52,5 +63,20 @@ def revoke(
     """Revoke a key. It stops working at once."""
     if id.startswith("tk_"):  # In a URL, a secret would reach the logs of proxies.
         raise typer.BadParameter("That is the key itself. Give its id, from `timekept key list`.")
-    client.call("DELETE", f"W/keys/{segment(id)}")
+    try:
+        client.call("DELETE", f"W/keys/{segment(id)}")
+    except Refused as refusal:
+        if refusal.status != 404 or not _is_monitor_key(client, id):
+            raise
+        client.call("DELETE", f"/v1/keys/{segment(id)}")
     done({"id": id, "revoked": True}, as_json, f"Revoked {id}.")
+
+
+def _path(monitor: bool, workspace: str | None) -> str:
+    if monitor and workspace:
+        raise typer.BadParameter("A monitor key is for the whole service. Leave out --workspace.")
+    return "/v1/keys" if monitor else "W/keys"
+
+
+def _is_monitor_key(client: Client, id: str) -> bool:
+    return client.me["role"] == "admin" and any(key["id"] == id for key in client.items("/v1/keys"))

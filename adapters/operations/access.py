@@ -23,6 +23,7 @@ from timekept.projections.tables import Sql
 
 T = TypeVar("T")
 R = TypeVar("R", bound=BaseModel)
+CallerRole = Role | Literal["admin", "monitor"]
 READERS: tuple[Role, ...] = ("manager", "viewer")
 _CALLER = "SELECT id, role, workspace, person FROM keys WHERE {} = ?"
 
@@ -30,8 +31,8 @@ _CALLER = "SELECT id, role, workspace, person FROM keys WHERE {} = ?"
 @dataclass(frozen=True)
 class Caller:
     key_id: str
-    role: Role | Literal["admin"]
-    workspace: str | None = None
+    role: CallerRole
+    workspace: str | None = None  # A monitor has none either, so None does not mean the admin.
     person: str | None = None
 
     @cached_property
@@ -42,7 +43,7 @@ class Caller:
             return Actor(kind="person", id=self.person, key_id=self.key_id)
         return Actor(kind="api_key", id=self.key_id)
 
-    def require(self, *roles: Role) -> None:
+    def require(self, *roles: CallerRole) -> None:
         """The admin passes always. With no role given, only the admin does."""
         if self.role != "admin" and self.role not in roles:
             needed = f"a {' or '.join(roles)} key" if roles else "the admin key"
@@ -89,6 +90,8 @@ class Access:
         cls, service: Service, caller: Caller, workspace: str, idempotency: Idempotency | None = None
     ) -> "Access":
         """Another workspace looks just like one that does not exist."""
+        if caller.role == "monitor":
+            raise Forbidden("A monitor key opens no workspace. It reads /metrics and /v1/status.")
         if caller.role != "admin":
             if caller.workspace != workspace:
                 raise NotFound("workspace", workspace)

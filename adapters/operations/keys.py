@@ -1,4 +1,4 @@
-"""Keys. Only a hash is stored; the log records who issued and revoked each."""
+"""A workspace's keys. Only a hash is stored; the log records who issued and revoked each."""
 
 import secrets
 from datetime import datetime
@@ -34,9 +34,13 @@ class IssuedKey(KeyResource):
     key: str | None = Field(description="Shown this once. Null when an Idempotency-Key repeats the reply.")
 
 
+def new_id_and_key() -> tuple[str, str]:
+    return f"key_{secrets.token_hex(8)}", f"tk_{secrets.token_urlsafe(32)}"
+
+
 async def issue(access: Access, body: NewKey) -> IssuedKey:
     access.caller.require("manager")
-    id, key = f"key_{secrets.token_hex(8)}", f"tk_{secrets.token_urlsafe(32)}"
+    id, key = new_id_and_key()
 
     def work(tx: Transaction) -> IssuedKey:
         tx.attempt(

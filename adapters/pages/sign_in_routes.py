@@ -2,11 +2,12 @@
 
 from fastapi import Response
 
-from timekept.adapters.operations.access import Caller, caller_with_key
+from timekept.adapters.operations.access import caller_with_key
 from timekept.adapters.pages import gate, sessions
 from timekept.adapters.pages.fields import Form
 from timekept.adapters.pages.gate import Visiting
 from timekept.adapters.pages.visit import Visit
+from timekept.domain.errors import Forbidden
 
 anybody, signed_in = gate.router("", signed_in=False), gate.router("")
 ROUTERS = (anybody, signed_in)
@@ -23,19 +24,22 @@ async def sign_in(visit: Visiting) -> Response:
     caller = await caller_with_key(visit.service, visit.form.get("key", "").strip())
     if caller is None:
         return await _form(visit, next, "This key is not known, or has been revoked.")
-    if caller.role == "agent":
-        return await _form(visit, next, "This is an agent’s key. Use a manager’s, a viewer’s or the admin’s.")
-    return await _let_in(visit, caller, next)
+    try:
+        token = await sessions.begin(visit.service, caller)
+    except Forbidden as refusal:
+        return await _form(visit, next, refusal.message)
+    return await _let_in(visit, token, next)
 
 
 @anybody.get("/sign-in/link")
 async def follow_link(visit: Visiting, next: str = "/") -> Response:
-    caller = await sessions.caller_of_link(visit.service, dict(visit.request.query_params))
-    if caller and caller.role != "agent":
-        return await _let_in(visit, caller, next)
-    if await sessions.caller_of(visit.service, visit.cookies["session"]):
-        return visit.redirect(next)
-    return await _form(visit, next, "The link has expired or is not valid. Sign in with a key.")
+    try:
+        token = await sessions.begin_by_link(visit.service, visit.request.query_params)
+    except Forbidden as refusal:
+        if await sessions.caller_of(visit.service, visit.cookies["session"]):
+            return visit.redirect(next)
+        return await _form(visit, next, f"{refusal.message} Sign in with a key.")
+    return await _let_in(visit, token, next)
 
 
 @signed_in.post("/sign-out")
@@ -56,9 +60,9 @@ async def _form(visit: Visit, next: str, error: str | None = None) -> Response:
     return response
 
 
-async def _let_in(visit: Visit, caller: Caller, next: str) -> Response:
+async def _let_in(visit: Visit, token: str, next: str) -> Response:
     if earlier := visit.cookies["session"]:
         await sessions.end(visit.service, earlier)
-    token, response = await sessions.begin(visit.service, caller), visit.redirect(next)
+    response = visit.redirect(next)
     visit.cookies.set(response, "session", token, int(sessions.SESSION_LIFE.total_seconds()))
     return response

@@ -4,7 +4,7 @@ import re
 from itertools import count
 
 from tests.support import wire
-from tests.support.world import DAILY
+from tests.support.world import DAILY, Client
 
 SUITE = {"name": "checkout", "version": "1"}
 HOOK = {"url": "http://127.0.0.1:9/hook"}
@@ -24,6 +24,7 @@ class Furniture:
     def path_parameters(self, method, path):
         """Things that the call could change are made anew each time."""
         makers = {
+            "/v1/keys/": lambda: self.monitor().id,
             "/v1/workspaces/{workspace}/schedules/": self.team.schedule,
             "/v1/workspaces/{workspace}/runs/": lambda: self._reported if method == "get" else self._run(),
             "/v1/workspaces/{workspace}/keys/": lambda: self.team.key("viewer").id,
@@ -50,6 +51,7 @@ class Furniture:
             "change_workspace": {"own_model_key": True},
             "grant_runs": {"runs": 1},
             "issue_key": {"role": "viewer"},
+            "issue_monitor_key": {"role": "monitor"},
             "publish_suite": {"name": fresh, "version": "1", "scenarios": ["a"]},
             "add_webhook": HOOK,
             "save_policy": {"version": fresh},
@@ -62,6 +64,10 @@ class Furniture:
             "report_results": {"status": "completed"},
             "receive_agent_event": wire.registration(self.team.agent.url, fresh),
         }.get(operation_id)
+
+    def monitor(self):
+        issued = self.team.admin.post("/v1/keys", {"role": "monitor"})
+        return Client(self.team.world, issued["key"], self.team.id, issued["id"])
 
     def _run(self):
         return self.team.manager.post("runs", {"agent": "reporter", "suite": SUITE})["id"]

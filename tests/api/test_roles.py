@@ -4,15 +4,18 @@ from tests.api.furniture import HOOK, Furniture, operations, required_query, sto
 from tests.support import wire
 from tests.support.world import Client
 
-ROLES = {"admin", "manager", "viewer", "agent"}
+ROLES = {"admin", "manager", "viewer", "agent", "monitor"}
 OPEN = {"health", "readiness", "token_keys", "seal_keys", "get_schema"}
 # Any other GET is for managers and viewers, and any other command for managers.
 EXCEPTIONS = {
-    **dict.fromkeys(("create_workspace", "change_workspace", "grant_runs", "metrics", "get_status"), ()),
+    **dict.fromkeys(("create_workspace", "change_workspace", "grant_runs"), ()),
+    **dict.fromkeys(("issue_monitor_key", "list_monitor_keys", "revoke_monitor_key"), ()),
+    **dict.fromkeys(("metrics", "get_status"), ("monitor",)),
     **dict.fromkeys(("rebuild_projections", "rotate_seal_key", "republish_events"), ()),
     **dict.fromkeys(("list_keys", "list_webhooks", "list_deliveries"), ("manager",)),
     **dict.fromkeys(("receive_agent_event", "confirm_agent"), ("agent",)),
-    **dict.fromkeys(("who_am_i", "preview_calendar"), ("manager", "viewer", "agent")),
+    "who_am_i": ("manager", "viewer", "agent", "monitor"),
+    "preview_calendar": ("manager", "viewer", "agent"),
     "report_results": ("manager", "agent"),
 }
 
@@ -24,7 +27,7 @@ def keys_of(team):
 def test_every_route_admits_its_roles_and_nobody_else(sqlite_world):
     world, furniture = sqlite_world, Furniture(sqlite_world)
     ours, theirs, revoked = (
-        keys_of(furniture.team),
+        keys_of(furniture.team) | {"monitor": furniture.monitor()},
         keys_of(world.team("rival")),
         furniture.team.key("manager"),
     )
@@ -61,7 +64,7 @@ def test_every_route_admits_its_roles_and_nobody_else(sqlite_world):
                 assert response.json()["code"] == "no_nats"
             else:
                 assert response.is_success, (name, role, response.text)
-            if role != "admin" and "{workspace}" in path:
+            if role not in ("admin", "monitor") and "{workspace}" in path:
                 assert call(theirs[role]).status_code == 404, (name, role)
 
 

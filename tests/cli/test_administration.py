@@ -27,6 +27,24 @@ def test_a_key_works_until_it_is_revoked(cli):
     assert "revoked" in viewer.error("agent list")
 
 
+def test_a_monitor_key_is_issued_listed_and_revoked(cli):
+    issued = cli.json("key create --role monitor")
+    monitor = cli.but(KEY=issued["key"], WORKSPACE=None)
+    assert "monitor" in monitor("status")
+    assert "monitor key" in monitor.error("schedule list")
+    assert issued["id"] in cli("key list --monitor")
+    assert issued["id"] not in cli("key list")
+    assert issued["id"] in cli.with_role("manager").error("key revoke", issued["id"])
+    cli("key revoke", issued["id"])
+    assert "revoked" in monitor.error("status")
+    assert issued["id"] in cli.error("key revoke", issued["id"])
+
+
+def test_a_monitor_key_cannot_be_asked_for_in_one_workspace(cli, workspace):
+    for command in ("key create --role monitor", "key list --monitor"):
+        assert "whole service" in cli.error(command, "--workspace", workspace)
+
+
 class BareAgent(SdkAgent):
     """Is given no variable but those that the command prints."""
 

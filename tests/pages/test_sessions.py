@@ -1,3 +1,4 @@
+import asyncio
 from datetime import timedelta
 
 import httpx
@@ -75,12 +76,72 @@ def test_revoking_a_key_ends_its_sessions_and_its_links(acme, manager):
     assert Visitor(acme.world).open(address).status == 403
 
 
+def test_a_monitor_key_signs_in_neither_by_the_form_nor_by_a_link(acme):
+    issued, visitor = acme.admin.post("/v1/keys", {"role": "monitor"}), Visitor(acme.world)
+    page = visitor.press(visitor.open("/sign-in"), "Sign in", {"key": issued["key"]})
+    assert "a monitor key" in page.errors["key"]
+    assert visitor.open(sign_in_link(acme.world.service, issued["id"], "/")).status == 403
+    assert visitor.open("/admin").path == "/sign-in"
+
+
+def test_a_link_works_neither_after_sign_out_nor_in_another_browser_nor_on_another_node(team):
+    address, visitor = link(team), Visitor(team.world)
+    visitor.press(visitor.open(address), "Sign out")
+    team.world.crash()
+    team.world.start()
+    for browser in (visitor, Visitor(team.world)):
+        assert "already been used" in browser.open(address).errors["key"]
+        assert browser.open(HOME).path == "/sign-in"
+
+
+def test_a_used_link_leads_a_browser_that_is_still_signed_in_to_its_page(acme):
+    address, visitor = link(acme), Visitor(acme.world)
+    assert [visitor.open(address).path for _ in range(2)] == [AGENT, AGENT]
+
+
+def test_a_used_link_leaves_another_persons_session_as_it_is(acme):
+    address, viewer = link(acme), Visitor(acme.world, acme.viewer.key)
+    Visitor(acme.world).open(address)
+    assert "Signed in as viewer" in viewer.open(address).text
+
+
+def test_of_requests_that_race_for_a_link_one_signs_in(team):
+    address, transport = link(team), team.world.http._transport
+
+    async def race():
+        browsers = [httpx.AsyncClient(transport=transport, base_url="http://timekept.test") for _ in range(6)]
+        return await asyncio.gather(*(browser.get(address) for browser in browsers))
+
+    assert sorted(response.status_code for response in team.world.run(race())) == [303, *[403] * 5]
+
+
+def test_two_links_made_at_the_same_instant_each_work_once(acme):
+    addresses = [link(acme), link(acme)]
+    assert [Visitor(acme.world).open(each).status for each in addresses * 2] == [200, 200, 403, 403]
+
+
+def test_a_link_stays_used_when_a_node_whose_clock_is_ahead_takes_it_for_expired(acme):
+    address, clock = link(acme), acme.world.clock
+    Visitor(acme.world).open(address)
+    clock.set(clock() + timedelta(minutes=20))
+    Visitor(acme.world).open(link(acme))
+    clock.set(clock() - timedelta(minutes=20))
+    assert Visitor(acme.world).open(address).status == 403
+
+
+def test_used_links_are_forgotten_long_after_they_expire(acme):
+    for _ in range(2):
+        acme.world.clock.set(acme.world.clock() + timedelta(days=2))
+        assert Visitor(acme.world).open(link(acme)).path == AGENT
+    assert acme.world.sql("SELECT count(*) FROM used_links") == [(1,)]
+
+
 def test_a_link_opens_its_page_signed_in_for_fifteen_minutes(acme):
-    address = link(acme)
+    address, unused = link(acme), link(acme)
     assert acme.manager.key not in address
     assert Visitor(acme.world).open(address).path == AGENT
     acme.world.clock.set(acme.world.clock() + timedelta(minutes=16))
-    assert "expired" in Visitor(acme.world).open(address).errors["key"]
+    assert "expired" in Visitor(acme.world).open(unused).errors["key"]
 
 
 def test_a_changed_link_signs_nobody_in(acme):
@@ -88,6 +149,7 @@ def test_a_changed_link_signs_nobody_in(acme):
     for old, new in (
         (acme.manager.id, acme.viewer.id),
         ("expires=", "expires=9"),
+        ("nonce=", "nonce=0"),
         ("signature=", "signature=é"),
     ):
         visitor = Visitor(acme.world)
