@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 from pydantic import ConfigDict, ValidationError
 
-from timekept.adapters.audit import chain
+from timekept.adapters.audit import chain, limits
 from timekept.adapters.audit.export import FORMAT_NAME, FORMAT_VERSION, event_line
 from timekept.adapters.audit.public_keys import PublicKeys
 from timekept.adapters.store.public_form import canonical
@@ -96,6 +96,10 @@ class ExportReader:
     def _records(self) -> Iterator[tuple[bytes, dict[str, Any]]]:
         for raw in self._lines:
             self._line += 1
+            try:
+                limits.check_line(raw)
+            except limits.OverLimit as excess:
+                raise Problem(f"The line {excess}.", line=self._line) from None
             if line := raw.removeprefix(BOM_UTF8).strip():
                 try:
                     record = orjson.loads(line)
@@ -144,7 +148,7 @@ class ExportReader:
         return chained
 
     def _require_unique_names(self, line: bytes) -> None:
-        if repeats_a_name(line):
+        if _repeats_a_name(line):
             raise self._next_is_bad("was expected here, but the line gives a field twice")
 
     def _check_checkpoint(self, record: Any) -> None:
@@ -199,7 +203,7 @@ class ExportReader:
         return Problem(message, first, None, self._line)
 
 
-def repeats_a_name(document: bytes) -> bool:
+def _repeats_a_name(document: bytes) -> bool:
     """Parsers keep only the last of two equal names, so a reader could be shown a value that no hash covers."""
     repeated = False
 

@@ -3,12 +3,13 @@
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from math import isinf
 from typing import Any
 
-import orjson
+from pydantic_core import from_json
 
-from timekept.adapters.audit import chain
-from timekept.adapters.audit.export_reader import Chained, ExportReader, Problem, repeats_a_name
+from timekept.adapters.audit import chain, limits
+from timekept.adapters.audit.export_reader import Chained, ExportReader, Problem
 from timekept.adapters.audit.public_keys import PublicKeys
 from timekept.adapters.store.public_form import TYPE_PREFIX, domain_event
 from timekept.domain.audit.findings import Tally, Violation
@@ -76,15 +77,22 @@ def verify_export(
 def verify_report(document: bytes, jwks: Any) -> ReportVerification:
     keys, document = PublicKeys(jwks), document.removeprefix(BOM_UTF8)
     try:
-        report = orjson.loads(document)
+        names = limits.check_contents(document)
+        report = from_json(
+            document, allow_inf_nan=False
+        )  # orjson would reserve twelve times the document's size.
+        del document  # Its memory is needed for the message that was signed.
+        repeats_a_name = _names_in(report) != names
         seal = report["seal"]
         flaw = keys.flaw(seal["kid"], seal["signature"], chain.report_message(report, seal["signed_at"]))
         if seal.keys() != {"alg", "kid", "signed_at", "signature"} or seal["alg"] != "EdDSA":
             flaw = "has a seal that was changed"
+    except limits.OverLimit as excess:
+        return ReportVerification([Problem(f"The file has no export's header, and as a report it {excess}.")])
     except (ValueError, LookupError, TypeError):
         message = "The file is neither an export nor a sealed report: both are JSON in UTF-8."
         return ReportVerification([Problem(message)])
-    if flaw or repeats_a_name(document):
+    if flaw or repeats_a_name:
         return ReportVerification([Problem(f"The report {flaw or 'gives a field twice'}.")])
     return ReportVerification(
         workspace=report["workspace"],
@@ -105,6 +113,15 @@ def event_of(chained: Chained) -> AnyEvent:
         return domain_event(public)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise chained.problem("cannot be read: it is damaged, or from a newer Timekept") from None
+
+
+def _names_in(value: Any) -> int:
+    """The parser keeps only the last of two equal names, so a reader could be shown a value that no seal covers."""
+    if isinstance(value, float) and isinf(value):
+        raise ValueError("A number such as 1e999 would pass for the null that was signed.")
+    if isinstance(value, dict):
+        return len(value) + sum(map(_names_in, value.values()))
+    return sum(map(_names_in, value)) if isinstance(value, list) else 0
 
 
 def _check_rules(rules: Rules, chained: Chained, result: ExportVerification) -> None:

@@ -12,6 +12,7 @@ import typer
 from timekept.adapters.cli import audit_files as files
 from timekept.adapters.cli import audit_output, output, why
 from timekept.adapters.cli.client import Client, Failure, connect
+from timekept.adapters.cli.files import opened
 from timekept.adapters.cli.options import Json, Workspace, connected, connected_to_service, group
 from timekept.adapters.data_folder import DEFAULT_FOLDER
 
@@ -78,15 +79,16 @@ def verify(
 
     result: Verification
     given_keys = files.jwks(jwks)
-    with ExitStack() as opened:
-        is_report, lines = files.sniffed(opened.enter_context(files.reading(file, "Verifying")))
-        if is_report and since:
-            raise Failure(f"--since compares two exports, and {file} is not one.")
-        if is_report:
-            result = verify_report(files.whole(lines), given_keys)
-        else:
-            earlier = opened.enter_context(files.reading(since)) if since else None
+    with opened(file) as source, ExitStack() as stack:
+        first = files.first_line(source)
+        if files.begins_an_export(first):
+            lines = stack.enter_context(files.reading(source, "Verifying", first))
+            earlier = files.lines(stack.enter_context(opened(since))) if since else None
             result = verify_export(lines, given_keys, earlier)
+        elif since:
+            raise Failure(f"--since compares two exports, and {file} is not one.")
+        else:
+            result = verify_report(files.report(source, first), given_keys)
     audit_output.verification(result, as_json)
     raise typer.Exit(0 if result.ok else 1)
 
@@ -112,11 +114,10 @@ def replay(
     if sum(map(bool, (file, data, database))) > 1:
         raise Failure("Give one source: an export, --data or --database.")
     moment, given_keys = why.moment_of(as_of, "UTC"), PublicKeys(files.jwks(jwks)) if jwks else None
-    with _as_failures(), ExitStack() as opened:
+    with _as_failures(), ExitStack() as stack:
         if file:
-            events = replays.exported_events(
-                opened.enter_context(files.reading(file, "Replaying")), given_keys
-            )
+            lines = stack.enter_context(files.reading(stack.enter_context(opened(file)), "Replaying"))
+            events = replays.exported_events(lines, given_keys)
         elif store := _local_store(data, database):
             if jwks:
                 raise Failure("--jwks checks an export. Make one with `timekept audit export`.")

@@ -5,16 +5,17 @@ import os
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from timekept.adapters.cli import output
+from timekept.adapters.audit import limits
+from timekept.adapters.cli import files, output
 from timekept.adapters.cli.client import Failure
 
-_LARGEST_DOCUMENT = 256 << 20
-_LARGEST_JWKS = 1 << 20
+_BLOCK_BYTES = 1 << 20
 _LINES_PER_UPDATE = 1000
 _EXPORT_FIELDS = (b'"timekept-audit"', b'"sequence"')
 
@@ -42,39 +43,40 @@ def replacing(path: Path | None) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
 
 
+def lines(file: BinaryIO) -> Iterator[bytes]:
+    """Of a line that is too long, only enough is read at once for the export's reader to refuse it."""
+    return iter(lambda: file.readline(limits.MAX_LINE_BYTES + 1), b"")
+
+
 @contextmanager
-def reading(path: Path, activity: str | None = None) -> Iterator[Iterator[bytes]]:
-    """A file's lines. With an `activity`, a bar shows how many kilobytes have been read."""
-    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-        if activity is None:
-            yield _lines(file, path)
-            return
-        with output.progress() as bars:
-            size = path.stat().st_size if path.is_file() else 0
-            task = bars.add_task(f"{activity} (kB)", total=size // 1000 or None)
+def reading(file: BinaryIO, activity: str, first: bytes = b"") -> Iterator[Iterator[bytes]]:
+    """A file's lines, from a `first` that has been read already. A bar shows the kilobytes read."""
+    found = chain([first] if first else [], lines(file))
+    with output.progress() as bars:
+        task = bars.add_task(f"{activity} (kB)", total=_size(file) // 1000 or None)
 
-            def counted() -> Iterator[bytes]:
-                read = 0
-                for number, line in enumerate(_lines(file, path)):
-                    read += len(line)
-                    if number % _LINES_PER_UPDATE == 0:
-                        bars.update(task, completed=read // 1000)
-                    yield line
-                bars.update(task, completed=read // 1000)
+        def counted() -> Iterator[bytes]:
+            read = 0
+            for number, line in enumerate(found):
+                read += len(line)
+                if number % _LINES_PER_UPDATE == 0:
+                    bars.update(task, completed=read // 1000)
+                yield line
+            bars.update(task, completed=read // 1000)
 
-            yield counted()
+        yield counted()
 
 
-def downloaded(lines: Iterator[bytes]) -> Iterator[bytes]:
+def downloaded(reply: Iterator[bytes]) -> Iterator[bytes]:
     """An export's lines as they arrive, with a bar. Fails unless the last is the final checkpoint."""
-    line = next(lines, b"")
+    line = next(reply, b"")
     total = _parsed(line).get("events")
     if not isinstance(total, int):
         raise Failure("The reply is not a Timekept export. Check TIMEKEPT_URL.")
     yield line
     with output.progress() as bars:
         task, events = bars.add_task("Exporting events", total=total), 0
-        for line in lines:
+        for line in reply:
             if line.startswith(b'{"sequence"') and (events := events + 1) % _LINES_PER_UPDATE == 0:
                 bars.update(task, completed=events)
             yield line
@@ -84,27 +86,33 @@ def downloaded(lines: Iterator[bytes]) -> Iterator[bytes]:
         raise Failure("The export was cut off before its last checkpoint. Try again.")
 
 
-def sniffed(lines: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
-    """Whether a file is a report rather than an export, and its lines again."""
-    first = next((line for line in lines if line.removeprefix(BOM_UTF8).strip()), b"")
-    is_export = any(name in first for name in _EXPORT_FIELDS) and "seal" not in _parsed(first)
-    return not is_export, chain([first], lines)
+def first_line(file: BinaryIO) -> bytes:
+    """The first that is not blank, less any BOM."""
+    return next((line for raw in lines(file) if (line := raw.removeprefix(BOM_UTF8)).strip()), b"")
 
 
-def whole(lines: Iterator[bytes]) -> bytes:
-    document = bytearray()
-    for line in lines:
-        document += line
-        if len(document) > _LARGEST_DOCUMENT:
-            raise Failure("The file has no export's header, and is over the limit of 256 MiB for a report.")
-    return bytes(document)
+def begins_an_export(line: bytes) -> bool:
+    is_short = len(line) <= limits.SMALL_BYTES
+    return is_short and any(name in line for name in _EXPORT_FIELDS) and "seal" not in _parsed(line)
+
+
+def report(file: BinaryIO, first: bytes) -> bytes:
+    """The whole of a file whose `first` line has been read."""
+    document = BytesIO()
+    document.write(first)
+    size = _size(file)
+    while max(size, document.tell()) <= limits.MAX_REPORT_BYTES:
+        if not document.write(file.read(_BLOCK_BYTES)):
+            return document.getvalue()
+    raise Failure(
+        f"The file has no export's header, and is over the limit of {limits.MAX_REPORT_BYTES >> 20} MiB for a report."
+    )
 
 
 def jwks(path: Path) -> Any:
     from timekept.adapters.audit.public_keys import BadKeys, PublicKeys
 
-    with path.open("rb") as file:
-        document = _parsed(file.read(_LARGEST_JWKS))
+    document = _parsed(files.read(path))
     try:
         PublicKeys(document)
     except BadKeys as error:
@@ -114,16 +122,17 @@ def jwks(path: Path) -> Any:
     return document
 
 
-def _lines(file: BinaryIO, path: Path) -> Iterator[bytes]:
-    while line := file.readline(_LARGEST_DOCUMENT):
-        if len(line) == _LARGEST_DOCUMENT:
-            raise Failure(f"{path} has a line over the limit of 256 MiB.")
-        yield line
+def _size(file: BinaryIO) -> int:
+    """Zero where it cannot be known."""
+    try:
+        return os.fstat(file.fileno()).st_size
+    except OSError:
+        return 0
 
 
 def _parsed(document: bytes) -> dict[str, Any]:
     try:
-        found = json.loads(document)
+        found = json.loads(document) if len(document) <= files.LARGEST_FILE else None
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}

@@ -11,6 +11,7 @@ from typing import Any
 from urllib import request as http
 from urllib.parse import quote, urlencode, urlsplit
 
+from timekept.adapters.audit.limits import MAX_LINE_BYTES
 from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT, DataFolder
 
 LARGEST_PAGE = 1000
@@ -94,10 +95,16 @@ class Client:
 
     def lines(self, path: str, accept: str = "*/*", **query: object) -> Iterator[bytes]:
         """A reply's complete lines as they come, without their ends."""
-        rest = b""
+        begun = bytearray()
         for chunk in self.stream(path, accept, **query):
-            *complete, rest = (rest + chunk).split(b"\n")
-            yield from complete
+            first, *others = chunk.split(b"\n")
+            begun += first
+            if len(begun) > MAX_LINE_BYTES:
+                raise Failure(f"{self.url} sent a line over the limit of {MAX_LINE_BYTES >> 20} MiB.")
+            if others:
+                yield bytes(begun)
+                begun = bytearray(others.pop())
+                yield from others
 
     def _reply(
         self,

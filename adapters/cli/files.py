@@ -1,17 +1,22 @@
 """Reading the files that commands are given."""
 
 import sys
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
 from timekept.adapters.cli.client import Failure
 
 LARGEST_FILE = 4 << 20
 
 
-def read(path: Path) -> bytes:
+def opened(path: Path) -> AbstractContextManager[BinaryIO]:
     """`-` is standard input."""
-    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+    return nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb")
+
+
+def read(path: Path) -> bytes:
+    with opened(path) as file:
         content = file.read(LARGEST_FILE + 1)
     if len(content) > LARGEST_FILE:
         raise Failure(f"{path} is over the limit of {LARGEST_FILE >> 20} MiB.")
