@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-deps
 COMPILE := $(BIN)/uv pip compile --quiet --universal --no-header --no-annotate
 
-.PHONY: demo test lint format bench lock
+.PHONY: demo test test-lowest lint format bench lock
 
 demo: .venv/.runtime
 	@$(BIN)/timekept demo $(ARGS)
@@ -12,11 +12,21 @@ test: .venv/.dev .venv-sdk/.installed
 	@scripts/install-servers
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
+# The tests again, with each direct dependency at its lower bound in pyproject.toml.
+test-lowest: .venv/.dev .venv-sdk/.installed
+	@scripts/install-servers
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip compile --quiet --python .venv-lowest --resolution lowest-direct --all-extras pyproject.toml \
+		-o .venv-lowest/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv-lowest -r requirements/dev.txt --overrides .venv-lowest/pins.txt -e .
+	.venv-lowest/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/deptry adapters domain projections
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
