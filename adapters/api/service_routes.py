@@ -28,14 +28,13 @@ async def health() -> dict[str, str]:
     return {"status": "ok"}
 
 
-@public.get("/readyz", response_model=dict[str, str], responses={503: {"description": "A loop has stalled."}})
+@public.get(
+    "/readyz", response_model=dict[str, str], responses={503: {"description": "The node is not ready."}}
+)
 async def readiness(request: Request) -> Any:
-    """Every loop of this node has completed a step lately, and the node is not draining."""
-    service: Service = request.app.state.service
-    if service.stopping.is_set():
-        return problems.response(503, "draining", "The node is stopping.")
-    if stalled := [name for name, loop in service.loops.items() if loop.is_stalled]:
-        return problems.response(503, "loop_stalled", f"Stalled: {', '.join(stalled)}.")
+    """The node has started, is not draining, and each of its loops has completed a step lately."""
+    if why := status.why_not_ready(request.app.state.service):
+        return problems.response(503, *why)
     return {"status": "ready"}
 
 

@@ -78,9 +78,8 @@ def verify_report(document: bytes, jwks: Any) -> ReportVerification:
     keys, document = PublicKeys(jwks), document.removeprefix(BOM_UTF8)
     try:
         names = limits.check_contents(document)
-        report = from_json(
-            document, allow_inf_nan=False
-        )  # orjson would reserve twelve times the document's size.
+        # orjson would reserve twelve times the document's size.
+        report = from_json(document, allow_inf_nan=False)
         del document  # Its memory is needed for the message that was signed.
         repeats_a_name = _names_in(report) != names
         seal = report["seal"]

@@ -35,7 +35,7 @@ _POLL_SECONDS = 0.2
 def status(client: Client, as_json: Json = False) -> None:
     """Show how the service is doing. Exit with 1 if it is not ready."""
     me = client.me
-    found = client.get("/v1/status") if me["role"] == "admin" else {}
+    found = client.get("/v1/status") if me["role"] in ("admin", "monitor") else {}
     if as_json:
         print_json({"url": client.url, "me": me, **found})
     else:

@@ -20,7 +20,9 @@ async def advise(stage: Stage) -> None:
     skip = next(each for each in await admin.oldest_first("occurrences") if each["outcome"] == "skipped")
     minutes = LINK_LIFE // timedelta(minutes=1)
     advice = {
-        f"Open the agent's page. The link signs you in, and works for {minutes} minutes:": [stage.link()],
+        f"Open the agent's page. The link signs you in, and works once, within {minutes} minutes:": [
+            stage.link()
+        ],
         "Or paste this into another terminal,": [
             f'export PATH={shlex.quote(str(_program_folder()))}:"$PATH"',
             f"export TIMEKEPT_URL={admin.url} TIMEKEPT_WORKSPACE={WORKSPACE}",

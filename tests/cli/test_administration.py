@@ -30,7 +30,7 @@ def test_a_key_works_until_it_is_revoked(cli):
 def test_a_monitor_key_is_issued_listed_and_revoked(cli):
     issued = cli.json("key create --role monitor")
     monitor = cli.but(KEY=issued["key"], WORKSPACE=None)
-    assert "monitor" in monitor("status")
+    assert "clock" in monitor("status")
     assert "monitor key" in monitor.error("schedule list")
     assert issued["id"] in cli("key list --monitor")
     assert issued["id"] not in cli("key list")
