@@ -35,15 +35,20 @@ class News(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """A call that brought no news."""
+    """A call that failed, or that the agent declined."""
 
     reason: str
     reached_handler: Reach
     retry: Literal["yes", "a_few_times", "no"]
     message: str | None = None
+    news: News | None = None  # What an agent that declined the call said of the job all the same.
 
 
 Answer = News | Failure
+
+
+def news_in(answer: Answer | None) -> News | None:
+    return answer.news if isinstance(answer, Failure) else answer
 
 
 @dataclass(slots=True)
@@ -67,3 +72,7 @@ class Examination(NamedTuple):
     past_deadline: bool = False
     before_the_end: bool = False  # The run was open when we asked, so this is not a report's last sync.
     stop_number: int | None = None  # Which of the run's requests for a stop it met. None at a timeout.
+
+    @property
+    def heard(self) -> list[News]:
+        return [news for each in (self.synced, self.stopped, self.synced_again) if (news := news_in(each))]

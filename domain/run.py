@@ -52,9 +52,11 @@ class Run(Aggregate):
     overdue: bool = False
     stop_owed: bool = False
     stops_requested: int = 0
+    stop_sent: bool = False  # Since the latest request for one.
     finished_at: datetime | None = None
     reason: str | None = None
     end_confirmed: bool = False
+    job_goes_on: bool = False  # The run has ended, but the agent reports its job running.
     attempts_at_cancel: int | None = None
     given_back: bool = False
     verdicts: dict[str, Grade] = field(default_factory=dict)
@@ -73,7 +75,7 @@ class Run(Aggregate):
 
     @property
     def needs_work(self) -> bool:
-        return self.is_open or self.stop_owed or self.report_owed
+        return self.is_open or self.stop_owed or self.report_owed or self.job_goes_on
 
     @property
     def verdict_count(self) -> int:
@@ -219,17 +221,21 @@ class StopRequested(Event[Run]):
 
     def apply(self, run: Run) -> None:
         run.stop_owed = True
+        run.stop_sent = False
         run.stops_requested += 1
 
 
 class StopSent(Event[Run]):
-    """The agent was sent `job.stop`."""
+    """The agent was sent `job.stop`. `job_goes_on` is true if it reports the job running though the run ends."""
 
     TOPIC = "run.stop_sent"
     answered: bool
+    job_goes_on: bool = False
 
     def apply(self, run: Run) -> None:
         run.stop_owed = False
+        run.stop_sent = True
+        run.job_goes_on |= self.job_goes_on
 
 
 class AgentMessage(Value):
@@ -258,6 +264,17 @@ class RunFinished(Event[Run]):
         run.end_confirmed = self.confirmed
         run.attempts_at_cancel = self.attempts
         run.overdue = False
+
+
+class EndChecked(Event[Run]):
+    """The agent `confirmed` the end of a run afterwards, or else a job that went on is no longer followed."""
+
+    TOPIC = "run.end_checked"
+    confirmed: bool
+
+    def apply(self, run: Run) -> None:
+        run.end_confirmed = self.confirmed
+        run.job_goes_on = False
 
 
 class RunGivenBack(Event[Run]):

@@ -36,6 +36,7 @@ VIEW = View(
             "problem": "text",
             "reason": "text",
             "overdue": "flag",
+            "job_goes_on": "flag",
             "given_back": "flag",
             "scenario_count": "int",
             "verdict_count": "int",
@@ -51,6 +52,7 @@ VIEW = View(
             "(schedule_id, status, position) WHERE schedule_id IS NOT NULL",
             "(workspace, agent, position) WHERE has_report = 1",
             "(workspace) WHERE overdue = 1",
+            "(workspace, job_id, position) WHERE job_id <> id",
             "(position) WHERE status IN ('failed', 'failed_to_start', 'timed_out')",
         ),
     )
@@ -81,6 +83,7 @@ def _declared(rows: Rows, event: events.RunDeclared, position: int) -> None:
         declared_at=event.at.timestamp(),
         deadline_at=event.deadline_at.timestamp(),
         overdue=0,
+        job_goes_on=0,
         given_back=0,
         scenario_count=event.scenario_count,
         verdict_count=0,
@@ -114,6 +117,17 @@ def _overdue(rows: Rows, event: events.RunOverdue, _: int) -> None:
     rows.update(event.originator_id, overdue=1)
 
 
+@VIEW.on(events.StopSent)
+def _stop_sent(rows: Rows, event: events.StopSent, _: int) -> None:
+    if event.job_goes_on:
+        rows.update(event.originator_id, job_goes_on=1)
+
+
+@VIEW.on(events.EndChecked)
+def _end_checked(rows: Rows, event: events.EndChecked, _: int) -> None:
+    rows.update(event.originator_id, job_goes_on=0)
+
+
 @VIEW.on(events.RunFinished)
 def _finished(rows: Rows, event: events.RunFinished, _: int) -> None:
     finished_at = event.at.timestamp()
@@ -136,6 +150,15 @@ def _progressed(rows: Rows, event: events.VerdictsReceived, _: int) -> None:
 def _reported(rows: Rows, event: events.RunReported, _: int) -> None:
     regressions = len(event.comparison.regressed) if event.comparison else None
     rows.update(event.originator_id, has_report=1, regressions=regressions)
+
+
+def latest_with_job_id(sql: Sql, workspace: str, job_id: str) -> list[str]:
+    """The streams of the latest runs, newest first, whose agent gave their job this id of its own."""
+    query = (
+        "SELECT stream FROM runs WHERE workspace = ? AND job_id = ? AND job_id <> id "
+        "ORDER BY position DESC LIMIT 20"
+    )
+    return [stream for (stream,) in sql.all(query, (workspace, job_id))]
 
 
 def page(

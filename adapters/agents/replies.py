@@ -30,6 +30,9 @@ _BY_RPC_CODE = {
     -32010: Failure("no_handler", "no", "no"),
 }
 _PART_OF_A_JOB = re.compile("case|step|artifact|resource|dataset", re.IGNORECASE)
+_AN_ACTION = re.compile("(start|sync|stop)(?!p?ed)", re.IGNORECASE)
+_STATUS_BY_EFFECT = {f"job.{status}": status for status in ("completed", "failed", "cancelled", "stopped")}
+_UNENDED_STATUSES = ("in_progress", "awaiting", "cancelling", "active", "pending", "running", "stopped")
 _TOKEN_REFUSED = -32030
 _PASSING_TOKEN_FAULTS = tuple(
     f"workspace_authorization_{reason}"
@@ -62,6 +65,12 @@ class _Effect(BaseModel):
             return False
         names_the_job = "job" in self.type.lower() or ("." not in self.type and bool(self.job_id))
         return names_the_job and not _PART_OF_A_JOB.search(self.type)
+
+    def job_status(self, *, in_an_error: bool) -> str | None:
+        """In an error, an effect such as `job.stop.failed` tells how the call went, not how the job did."""
+        if not self.is_about_the_job or (in_an_error and _AN_ACTION.search(self.type)):
+            return None
+        return self.status or _STATUS_BY_EFFECT.get(self.type.lower())
 
 
 class _Job(BaseModel):
@@ -113,9 +122,12 @@ def interpret(reply: Reply, vault: Vault) -> Answer:
         return _rpc_failure(envelope.error)
     if envelope.result is None:
         return _MALFORMED
-    if envelope.result.status == "error":
-        return Failure("declined", "yes", "no", _message(envelope.result.effects or (), vault))
-    return _news(envelope.result, vault)
+    news = _news(envelope.result, vault)
+    if envelope.result.status == "ok" or news.ending(stopped_is_final=False):
+        return news
+    # In an error, a status that we do not know, such as `not_found`, is no sign of a running job.
+    known = news if news.status in _UNENDED_STATUSES else None
+    return Failure("declined", "yes", "no", _message(envelope.result.effects or (), vault), known)
 
 
 def encrypted(text: object, vault: Vault) -> str | None:
@@ -140,9 +152,8 @@ def _news(result: _Result, vault: Vault) -> News:
     state, effects = result.job_state, result.effects or ()
     job_id, status = (state.job.id, state.job.status) if state and state.job else (None, None)
     job_id = job_id or next((effect.job_id for effect in effects if effect.job_id), None)
-    status = status or next(
-        (each.status for each in reversed(effects) if each.status and each.is_about_the_job), None
-    )
+    statuses = (each.job_status(in_an_error=result.status == "error") for each in reversed(effects))
+    status = status or next(filter(None, statuses), None)
     verdicts = tuple(
         Graded(case.id, case.metadata["verdict"], encrypted(case.metadata.get("detail"), vault))
         for case in (state and state.cases) or ()

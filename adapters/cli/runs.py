@@ -138,6 +138,8 @@ def input_of(item: dict[str, Any]) -> str | None:
 
 
 def _status(run: dict[str, Any]) -> str:
+    if run.get("job_goes_on"):  # An older service does not send it.
+        return f"{run['status']}, job goes on"
     return str(run["status"]) + (", overdue" if run["overdue"] and not run["finished_at"] else "")
 
 

@@ -12,6 +12,8 @@ from timekept.domain.run import Feed, Run, RunStatus, StartedBy
 from timekept.domain.values import SuiteRef
 from timekept.domain.workspace import ChargedTo, ModelKey
 
+_JOB_GOES_ON = "The agent was told to stop, but says that the job goes on."
+
 
 class Progress(Resource):
     done: int
@@ -41,6 +43,7 @@ class RunResource(Resource):
     finished_at: datetime | None
     deadline_at: datetime
     overdue: bool
+    job_goes_on: bool = Field(description="The run has ended, but the agent reports its job running.")
     via: Feed | None = Field(description="What fed the run to the dispatcher.")
     reason: str | None = Field(description="Why it ended.")
     problem: str | None = Field(description="What went wrong with the last call of job.start.")
@@ -68,10 +71,13 @@ def shown_to(access: Access, run: R) -> R:
 def fields_of(state: dict[str, Any]) -> dict[str, Any]:
     """From a row of the runs view, or from the aggregate, which names its fields alike."""
     total = state["scenario_count"]
+    sentences = [RUNS[code] for code in (state["reason"], state["problem"]) if code]
+    if state["job_goes_on"]:
+        sentences.append(_JOB_GOES_ON)
     return {
         **state,
         "progress": total and Progress(done=state["verdict_count"], total=total, passed=state["pass_count"]),
-        "message": " ".join(RUNS[code] for code in (state["reason"], state["problem"]) if code) or None,
+        "message": " ".join(sentences) or None,
     }
 
 

@@ -79,6 +79,8 @@ def test_cancelling_a_run_stops_its_job(workspace, agent):
 
     assert [stop["answered"] for stop in wait_until(stops, PATIENCE)] == [True]
     assert len(calls_for(agent, run, "job.stop")) == 1
+    last = workspace.get(f"runs/{run}/events")["items"][-1]
+    assert (last["type"], last["data"]["confirmed"]) == ("timekept.run.end_checked", True)
 
 
 def test_a_job_past_its_timeout_is_stopped(workspace, agent):
@@ -115,18 +117,28 @@ def test_the_sdk_accepts_a_suite_run_and_the_agents_key_reports_on_it(workspace,
 def test_the_sdks_events_end_the_runs_of_an_agent_that_cannot_be_asked(node):
     workspace = Workspace(node)
     with SdkAgent(workspace.agent_environment(), actions=("job.start",), send_events=True) as agent:
-        schedules = {status: workspace.schedule() for status in ("completed", "failed", "cancelled")}
+        endings = {status: status for status in ("completed", "failed", "cancelled")} | {
+            "stopped": "cancelled"
+        }
+        schedules = {status: workspace.schedule() for status in endings}
         for status, schedule in schedules.items():
             run = workspace.first_run(schedule)
             workspace.started(run)
             agent.finish(run, status)
             ended = workspace.ended(run)
-            assert (ended["status"], ended["reason"]) == (status, "agent_event")
+            assert (ended["status"], ended["reason"]) == (endings[status], "agent_event")
+
+        waiting = workspace.first_run(workspace.schedule())
+        workspace.started(waiting)
+        agent.finish(waiting, "awaiting")
+        wait_until(lambda: f"Announced {waiting}" in agent.output, PATIENCE, "the event")
+        assert workspace.get(f"runs/{waiting}")["status"] == "running"
 
 
 def test_a_run_that_fired_while_the_agent_was_down_starts_with_its_new_api_key(node):
     workspace = Workspace(node)
-    with SdkAgent(workspace.agent_environment(), job_seconds=0, send_events=True) as agent:
+    without_a_fixed_key = workspace.agent_environment() | {"SUPERVAIZER_API_KEY": ""}
+    with SdkAgent(without_a_fixed_key, job_seconds=0, send_events=True) as agent:
         # This job's event comes while its start call is still open.
         earlier = workspace.first_run(workspace.schedule())
         assert workspace.ended(earlier)["status"] == "completed"

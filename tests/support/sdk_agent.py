@@ -77,6 +77,7 @@ async def announce_end(request, status):
     job = Job(id=request.job_id, name=NAME, agent_name=NAME, status="in_progress", job_context=context)
     job.add_response(JobResponse(job_id=job.id, status=status, message=f"The job is {status.value}"))
     await account.send_event(job, JobFinishedEvent(job, account))
+    print(f"Announced {job.id}")
 
 
 def reply(effect, request):
