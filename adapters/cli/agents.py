@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -130,6 +131,8 @@ def _issue_variables(client: Client, agent_url: str | None) -> dict[str, str]:
         "SUPERVAIZE_API_URL": service,
         "SUPERVAIZE_WORKSPACE_ID": client.workspace,
         "SUPERVAIZE_API_KEY": issued["key"],
+        # Without it each process makes up a key and registers it, which locks the agent's other processes out.
+        "SUPERVAIZER_API_KEY": secrets.token_hex(32),
         "SUPERVAIZER_WORKSPACE_AUTH_REQUIRED": "true",
         "SUPERVAIZER_WORKSPACE_AUTH_ISSUER": service,
         "SUPERVAIZER_WORKSPACE_AUTH_JWKS_URL": f"{service}/.well-known/jwks.json",

@@ -47,10 +47,10 @@ class SdkAgent(Server):
         if not SDK_PYTHON.exists():
             raise RuntimeError("the Supervaizer SDK is not installed: run `make test`")
         environment = {
+            "SUPERVAIZER_PUBLIC_URL": self.url,
             **self.environment,
             "SUPERVAIZER_HOST": LOOPBACK,
             "SUPERVAIZER_PORT": str(self.port),
-            "SUPERVAIZER_PUBLIC_URL": self.url,
             "TEST_AGENT": json.dumps(asdict(self.switches)),
         }
         # Isolated mode keeps this folder's modules from shadowing the SDK's imports.
