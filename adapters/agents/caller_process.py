@@ -1,4 +1,7 @@
-"""The process behind `Caller`. Its standard input is a socket to the node, and it ends when that closes."""
+"""The process behind `Caller`. Its standard input is a socket to the node, and it ends when that closes.
+
+Its one argument is the descriptor of the pipe for its heartbeat.
+"""
 
 import asyncio
 import gc
@@ -18,6 +21,7 @@ from yarl import URL
 
 from timekept.adapters import logs
 from timekept.adapters.agents.channel import Channel
+from timekept.adapters.agents.heartbeat import send_beats
 from timekept.adapters.agents.transport import OUR_FAULT, HttpTransport
 
 _READY = (-1, None)
@@ -37,6 +41,8 @@ class CallerLoop(uvloop.Loop):
 
 
 async def _serve() -> None:
+    heartbeat = (int(sys.argv[1]), asyncio.get_running_loop())
+    threading.Thread(target=send_beats, args=heartbeat, daemon=True).start()
     channel = await Channel.over(socket.socket(fileno=sys.stdin.fileno()))
     calls: dict[int, asyncio.Task[None]] = {}
 

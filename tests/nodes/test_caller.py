@@ -6,7 +6,10 @@ import signal
 import socket
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 import uvloop
@@ -15,10 +18,13 @@ from yarl import URL
 from tests.support.deployment import PATIENCE, Workspace
 from tests.support.node import Node
 from tests.support.processes import LOOPBACK, wait_until
+from timekept.adapters.agents import caller as caller_module
 from timekept.adapters.agents.addresses import AddressRules
 from timekept.adapters.agents.caller import Caller
 from timekept.adapters.agents.caller_process import CallerLoop
-from timekept.adapters.agents.transport import NEVER_SENT, OUR_FAULT, HttpTransport, Reply
+from timekept.adapters.agents.transport import LOST, NEVER_SENT, OUR_FAULT, HttpTransport, Reply
+from timekept.adapters.loops.loop import IDLE
+from timekept.adapters.store.database import Unavailable
 
 
 def status_of(process):
@@ -30,9 +36,35 @@ def status_of(process):
     return state, int(parent)
 
 
+def callers_of(pid):
+    found = []
+    for each in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if status_of(each)[1] == pid and b"caller_process" in (each / "cmdline").read_bytes():
+                found.append(each)
+    return found
+
+
 def caller_of(node):
-    (child,) = (each for each in Path("/proc").glob("[0-9]*") if status_of(each)[1] == node.process.pid)
+    (child,) = callers_of(node.process.pid)
     return child
+
+
+def signal_own_caller(number):
+    (child,) = callers_of(os.getpid())
+    os.kill(int(child.name), number)
+    return child
+
+
+@pytest.fixture
+def run_in_child(monkeypatch, tmp_path):
+    """Has each caller process run some code before its own."""
+
+    def install(code):
+        (tmp_path / "sitecustomize.py").write_text(dedent(code))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    return install
 
 
 @pytest.fixture
@@ -46,9 +78,12 @@ def open_call(agent):
         yield workspace
 
 
-def test_when_it_is_killed_another_repeats_its_calls_under_the_same_key(open_call, agent):
-    os.kill(int(caller_of(open_call.node).name), signal.SIGKILL)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_when_it_stops_answering_another_repeats_its_calls_under_the_same_key(open_call, agent, number):
+    first = caller_of(open_call.node)
+    os.kill(int(first.name), number)
     wait_until(lambda: len(open_call.keys_sent) == 2, PATIENCE, "the second call")
+    assert status_of(first)[0] == "gone"
     agent.answering.set()
     (run,) = open_call.ended_runs()
     assert (run["status"], open_call.keys_sent) == ("completed", [run["id"]] * 2)
@@ -158,3 +193,94 @@ def test_a_call_that_cannot_be_sent_spares_the_next():
 def test_if_it_cannot_start_calls_count_as_never_sent(program, monkeypatch):
     monkeypatch.setattr(sys, "executable", program)
     assert against(echo, lambda caller, url: caller.post(url, {}, b"{}")) == NEVER_SENT
+
+
+@pytest.mark.parametrize("program", ["false", "/no/such/python"])
+def test_the_check_fails_while_it_cannot_start_and_passes_once_it_can(program, monkeypatch):
+    async def use(caller, url):
+        assert await caller.check() == IDLE  # No process is wanted yet.
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "executable", program)
+            caller.warm_up()
+            with pytest.raises(Unavailable, match="caller process"):
+                await caller.check()
+        await until_it_passes(caller)
+        return await caller.post(url, {}, b"1")
+
+    assert against(echo, use) == Reply(200, b"/a%20b1")
+
+
+async def until(condition):
+    await asyncio.to_thread(wait_until, condition, PATIENCE)
+
+
+async def until_it_passes(caller):
+    async with asyncio.timeout(PATIENCE):
+        while True:
+            with suppress(Unavailable):
+                return await caller.check()
+            await asyncio.sleep(0.05)
+
+
+def test_the_check_fails_while_one_after_another_freezes_though_idle(monkeypatch):
+    async def use(caller, url):
+        caller.warm_up()
+        for _ in range(3):
+            await until_it_passes(caller)
+            frozen = signal_own_caller(signal.SIGSTOP)
+            await until(lambda frozen=frozen: status_of(frozen)[0] == "gone" and callers_of(os.getpid()))
+        assert await caller.post(url, {}, b"1") == Reply(200, b"/a%20b1")
+        with pytest.raises(Unavailable, match="stopped answering"):
+            await caller.check()
+        monkeypatch.setattr(caller_module, "STEADY_AFTER_BEATS", 1)
+        return await until_it_passes(caller)
+
+    assert against(echo, use) == IDLE
+
+
+def test_one_that_freezes_before_it_is_ready_is_replaced(run_in_child, tmp_path):
+    run_in_child(f"""
+        import os, signal
+        if not os.path.exists({str(tmp_path / "froze")!r}):
+            os.mkdir({str(tmp_path / "froze")!r})
+            os.kill(os.getpid(), signal.SIGSTOP)
+    """)
+
+    async def twice(caller, url):
+        first = await asyncio.wait_for(caller.post(url, {}, b"1"), PATIENCE)
+        await until_it_passes(caller)
+        return first, await caller.post(url, {}, b"2")
+
+    assert against(echo, twice) == (NEVER_SENT, Reply(200, b"/a%20b2"))
+
+
+@pytest.mark.parametrize(
+    ("hold_up", "answer"),
+    [("while time.monotonic() < until: pass", Reply(200, b"/a%20b1")), ("time.sleep(600)", LOST)],
+    ids=["busy", "blocked"],
+)
+def test_one_whose_event_loop_is_held_up_is_replaced_only_if_it_does_no_work(run_in_child, hold_up, answer):
+    run_in_child(f"""
+        import time
+        from timekept.adapters.agents.transport import HttpTransport
+
+        def post(*arguments, post=HttpTransport.post):
+            until = time.monotonic() + 8
+            {hold_up}
+            return post(*arguments)
+
+        HttpTransport.post = post
+    """)
+    assert against(echo, lambda caller, url: asyncio.wait_for(caller.post(url, {}, b"1"), PATIENCE)) == answer
+
+
+def test_a_node_that_was_frozen_with_it_does_not_take_it_for_frozen():
+    async def use(caller, url):
+        await caller.post(url, {}, b"1")
+        child = signal_own_caller(signal.SIGSTOP)
+        time.sleep(8)  # noqa: ASYNC251
+        await asyncio.sleep(1)  # The node thaws first.
+        signal_own_caller(signal.SIGCONT)
+        return await caller.post(url, {}, b"2"), callers_of(os.getpid()) == [child]
+
+    assert against(echo, use) == (Reply(200, b"/a%20b2"), True)
