@@ -85,9 +85,10 @@ class Caller:
                     self._problem = f"cannot start ({error})"
                 log.error("the caller process failed", problem=self._problem)
                 self._failures += 1
-                self._settled.set()
-                await asyncio.sleep(min(self._failures - 1, _MAX_PAUSE_SECONDS))
-                self._settled.clear()
+                if self._failures > 1:  # After a single failure, new calls wait for the next process.
+                    self._settled.set()
+                    await asyncio.sleep(min(self._failures - 1, _MAX_PAUSE_SECONDS))
+                    self._settled.clear()
         finally:
             self._running = None
             self._settled.set()

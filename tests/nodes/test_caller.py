@@ -245,13 +245,8 @@ def test_one_that_freezes_before_it_is_ready_is_replaced(run_in_child, tmp_path)
             os.mkdir({str(tmp_path / "froze")!r})
             os.kill(os.getpid(), signal.SIGSTOP)
     """)
-
-    async def twice(caller, url):
-        first = await asyncio.wait_for(caller.post(url, {}, b"1"), PATIENCE)
-        await until_it_passes(caller)
-        return first, await caller.post(url, {}, b"2")
-
-    assert against(echo, twice) == (NEVER_SENT, Reply(200, b"/a%20b2"))
+    answer = against(echo, lambda caller, url: asyncio.wait_for(caller.post(url, {}, b"1"), PATIENCE))
+    assert (answer, (tmp_path / "froze").exists()) == (Reply(200, b"/a%20b1"), True)
 
 
 @pytest.mark.parametrize(
