@@ -179,6 +179,8 @@ class Service:
         self._add_in_background("corrections", self.corrector.step)
         if roles & {"clock", "dispatcher"}:
             self._add_in_background("lookahead", Lookahead(self.store, self._provisions).step)
+        if isinstance(self.transport, Caller):
+            self._add("caller", self.transport.check)
         if "clock" in roles:
             self._wire_clock()
         if "dispatcher" in roles:

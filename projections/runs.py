@@ -55,7 +55,8 @@ VIEW = View(
             "(workspace, job_id, position) WHERE job_id <> id",
             "(position) WHERE status IN ('failed', 'failed_to_start', 'timed_out')",
         ),
-    )
+    ),
+    revision=2,
 )
 
 

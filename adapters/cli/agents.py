@@ -163,5 +163,8 @@ def _describe(page: dict[str, Any]) -> dict[str, object]:
         "URL": page["url"],
         "Schedulable": page["scheduled_start"],
         "Why not": page["why_not_schedulable"],
+        "Not called": "Its key is revoked. Start it with a new one from `timekept agent env`."
+        if page["key_revoked"]
+        else None,
         "Policy": page["policy_version"],
     }

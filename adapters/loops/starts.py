@@ -80,7 +80,7 @@ class Starts:
         # A failure is counted on the attempts, and this may be run again.
         attempts = replace(prepared.attempts) if isinstance(answer, Failure) else prepared.attempts
         own_job_id = answer.job_id if isinstance(answer, News) and answer.job_id != prepared.run.id else None
-        early = early_news.take(transaction.sql, agent, own_job_id, attempts.first_at) if own_job_id else None
+        early = early_news.take(transaction.sql, agent, own_job_id, stream) if own_job_id else None
 
         def record(changes: Changes) -> datetime | None:
             run = changes.at(Run, stream)

@@ -115,9 +115,8 @@ async def cancel(access: Access, id: str) -> RunResource:
         )
         return shapes.of_aggregate(run)
 
-    cancelled = await access.command(work)
-    await _once(access, id, lambda run: not run.stop_owed)
-    return cancelled
+    await access.command(work)
+    return shapes.of_aggregate(await _once(access, id, lambda run: not run.stop_owed))
 
 
 async def take_results(access: Access, id: str, body: Results) -> RunResource:

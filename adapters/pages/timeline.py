@@ -72,6 +72,12 @@ def _in_words(topic: str, data: dict[str, Any]) -> tuple[str, str, str]:
     match topic:
         case "run.started":
             return "Started", f"{_STARTS[data['basis']]} {RUNS.get(data.get('problem', ''), '')}", "busy"
+        case "run.stop_sent" if data.get("job_goes_on"):
+            return "Stop sent", "The agent says that the job goes on.", "warn"
+        case "run.end_checked" if data["confirmed"]:
+            return "End confirmed", "The agent says that the job has ended.", "quiet"
+        case "run.end_checked":
+            return "No longer followed", "The agent never confirmed that the job had ended.", "quiet"
         case "run.stop_sent":
             return "Stop sent", "" if data["answered"] else "The agent did not answer.", "quiet"
         case "run.finished":

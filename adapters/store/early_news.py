@@ -2,19 +2,21 @@
 
 from datetime import datetime
 
+from timekept.adapters.store import log
 from timekept.adapters.store.schema import EARLY_NEWS
 from timekept.domain.news import News
 from timekept.projections.tables import Sql
 
 
 def keep(sql: Sql, agent: str, job_id: str, news: News, now: datetime) -> None:
-    EARLY_NEWS.insert(sql, [(agent, job_id, news.status, news.message, now.timestamp())], "keep")
+    row = (agent, job_id, news.status, news.message, now.timestamp(), log.head(sql))
+    EARLY_NEWS.insert(sql, [row], "keep")
 
 
-def take(sql: Sql, agent: str, job_id: str, since: datetime) -> News | None:
-    """News older than the call was about another job with the same id."""
-    statement = "DELETE FROM early_news WHERE agent = ? AND job_id = ? RETURNING status, message, heard_at"
-    for status, message, heard_at in sql.all(statement, (agent, job_id)):
-        if heard_at >= since.timestamp():
+def take(sql: Sql, agent: str, job_id: str, run: str) -> News | None:
+    """News from before the run was about another job with the same id. Nodes' clocks cannot tell which came first."""
+    statement = "DELETE FROM early_news WHERE agent = ? AND job_id = ? RETURNING status, message, position"
+    for status, message, position in sql.all(statement, (agent, job_id)):
+        if position >= log.first_entries(sql, [run])[0].position:
             return News(status, message=message)
     return None

@@ -63,7 +63,14 @@ TICKETS = Table(
 )
 EARLY_NEWS = Table(
     "early_news",
-    {"agent": "text", "job_id": "text", "status": "text", "message": "text", "heard_at": "time"},
+    {
+        "agent": "text",
+        "job_id": "text",
+        "status": "text",
+        "message": "text",
+        "heard_at": "time",
+        "position": "int",
+    },
     key=("agent", "job_id"),
 )
 REPLIES = Table(
@@ -134,6 +141,8 @@ def _to_format_2(sql: Sql) -> None:
     sql.execute("ALTER TABLE vouchers RENAME TO commit_macs")
     sql.execute("ALTER TABLE tickets RENAME COLUMN errors TO error_count")
     sql.execute(f"ALTER TABLE webhooks ADD COLUMN disabled_at {sql.types['time']}")
+    sql.execute(f"ALTER TABLE early_news ADD COLUMN position {sql.types['int']}")
+    sql.execute(f"UPDATE early_news SET position = (SELECT max({sql.position}) FROM stored_events)")
     USED_LINKS.create(sql)
 
 

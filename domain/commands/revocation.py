@@ -3,6 +3,7 @@
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
 from timekept.domain.commands import ending, following, reports, workspaces
+from timekept.domain.news import Examination
 from timekept.domain.run import Run, StopSent
 
 
@@ -13,7 +14,7 @@ def affects(changes: Changes, agent: Agent) -> bool:
 
 def settle(changes: Changes, run: Run) -> None:
     """Do without the calls that the run is waiting for. Its timeout is no failure, since the agent was not asked."""
-    following.correct_deadline(changes, run)
+    following.examined(changes, run, Examination())
     if run.is_open and changes.now >= run.deadline_at:
         ending.finish(changes, run, "unconfirmed", "agent_key_revoked", confirmed=False)
     if run.stop_owed:

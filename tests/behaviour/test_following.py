@@ -1,5 +1,7 @@
 """How a run's end becomes known."""
 
+from datetime import timedelta
+
 import pytest
 
 from tests.behaviour.steps import ending, run_of, start_now, tell
@@ -115,6 +117,16 @@ def test_an_event_under_the_agents_own_job_id_counts_even_before_the_reply_names
     team.agent.scripted["job.start"].append(captured_reply("job.start.ok"))
     team.agent.delays["job.start"] = 1
     run = start_now(team)
+    tell(team, "job-1", "failed")
+    team.world.wait(1)
+    assert ending(team, run) == ("failed", "agent_event")
+
+
+def test_such_an_event_counts_though_the_clock_that_heard_it_is_behind_the_one_that_called(team):
+    team.agent.scripted["job.start"].append(captured_reply("job.start.ok"))
+    team.agent.delays["job.start"] = 1
+    run = start_now(team)
+    team.world.clock.set(team.world.clock() - timedelta(seconds=3))
     tell(team, "job-1", "failed")
     team.world.wait(1)
     assert ending(team, run) == ("failed", "agent_event")

@@ -110,3 +110,12 @@ def test_revoking_another_key_changes_nothing(quick):
     quick.admin.ok("DELETE", f"keys/{quick.key('agent').id}")
     visit(quick, "01:00")
     assert fired(quick, schedule) == [t("01:00")]
+
+
+def test_a_job_that_went_on_after_its_cancel_is_no_longer_asked_about(team):
+    team.agent.obeys_stop = False
+    run = start_now(team)
+    assert team.manager.post(f"runs/{run}/cancel")["job_goes_on"]
+    calls = revoke(team)
+    visit(team, "00:40", "02:00")
+    assert (len(team.agent.requests), team.admin.get("/v1/status")["tickets"]["close"]) == (calls, 0)

@@ -12,6 +12,5 @@ def test_cancelling_a_run_whose_agent_will_not_stop_says_that_the_job_goes_on(cl
         node.admin.post(f"/w/{workspace}/api/v1/ctrl-events/", json=event).raise_for_status()
         id = cli.json("run start stubborn")["id"]
         wait_until(lambda: cli.json("run show", id)["status"] == "running")
-        cli("run cancel", id)
-        for shown in (cli("run show", id), cli("run list")):
+        for shown in (cli("run cancel", id), cli("run show", id), cli("run list")):
             assert "cancelled, job goes on" in shown

@@ -279,3 +279,15 @@ def test_a_node_that_was_frozen_with_it_does_not_take_it_for_frozen():
         return await caller.post(url, {}, b"2"), callers_of(os.getpid()) == [child]
 
     assert against(echo, use) == (Reply(200, b"/a%20b2"), True)
+
+
+def test_a_node_whose_caller_process_keeps_failing_is_not_ready():
+    with Node() as node:
+
+        def is_unready():
+            for child in callers_of(node.process.pid):
+                with suppress(ProcessLookupError):
+                    os.kill(child, signal.SIGKILL)
+            return "caller" in node.admin.get("/readyz").text
+
+        wait_until(is_unready, PATIENCE, "the node to be unready")

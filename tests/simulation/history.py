@@ -129,6 +129,9 @@ class History:
                 run.barred_at = run.barred_at or self._world.loop.time()
                 self.open_runs[workspace].pop(id, None)
                 self._world.calls.check_against_its_job(id)
+            case "run.end_checked" if event.confirmed:
+                if (job := self._world.calls.jobs.get(id)) and job.is_running:
+                    self._world.broke("a confirmed end is true", f"the job of run {id} is running")
             case "run.stop_requested":  # A manager's own may be met by a timeout's stop that is on its way.
                 run.owes_stop = event.actor.kind == "system"
             case "run.given_back":
