@@ -18,6 +18,7 @@ OUR_FAULT = Failure("cannot_process", "maybe", "a_few_times")
 class Reply(NamedTuple):
     status: int
     body: bytes
+    retry_after: str | None = None  # The header, as it came.
 
 
 class Transport(Protocol):
@@ -39,7 +40,7 @@ class HttpTransport:
                     received += chunk
                     if len(received) > LARGEST_REPLY:
                         return Failure("reply_too_large", "maybe", "no")
-                return Reply(response.status, bytes(received))
+                return Reply(response.status, bytes(received), response.headers.get("Retry-After"))
         except aiohttp.ClientConnectorError as error:
             if REFUSED in str(error.os_error):
                 return Failure("address_refused", "no", "no")

@@ -1,6 +1,6 @@
 """`timekept webhook`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -38,7 +38,7 @@ def add(
 @connected
 def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False) -> None:
     """List webhooks."""
-    columns: Columns = {"id": "id", "url": "url", "events": lambda hook: ", ".join(hook["events"])}
+    columns: Columns = {"id": "id", "url": "url", "events": _events}
     page = client.get("W/webhooks", limit=limit, cursor=cursor)
     listing(page, as_json, "No webhooks. `timekept webhook add` adds one.", columns)
 
@@ -68,3 +68,7 @@ def deliveries(
     }
     page = client.get(f"W/webhooks/{segment(id)}/deliveries", limit=limit, cursor=cursor)
     listing(page, as_json, "No deliveries.", columns)
+
+
+def _events(hook: dict[str, Any]) -> str:
+    return "disabled (410 Gone)" if hook.get("disabled_at") else ", ".join(hook["events"])

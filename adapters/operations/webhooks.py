@@ -11,13 +11,14 @@ from timekept.adapters.operations.access import Access
 from timekept.adapters.operations.shapes import DEFAULT_PAGE, Listing, Resource
 from timekept.adapters.store.schema import DELIVERIES, WEBHOOKS
 from timekept.adapters.store.transaction import Transaction
+from timekept.adapters.webhooks import queue
 from timekept.adapters.webhooks.notices import Topic, new_secret
 from timekept.domain.commands import workspaces
 from timekept.domain.errors import NotFound, Refusal
 from timekept.domain.values import Value
 from timekept.domain.workspace import WebhookAdded, WebhookRemoved
 from timekept.projections.paging import Page, newest_first
-from timekept.projections.tables import Sql, one
+from timekept.projections.tables import Sql, moment, one
 
 MOST_WEBHOOKS = 20
 
@@ -32,6 +33,7 @@ class WebhookResource(Resource):
     url: str
     events: list[Topic]
     created_at: datetime
+    disabled_at: datetime | None = Field(None, description="When it answered 410 Gone. It gets nothing more.")
 
 
 class RegisteredWebhook(WebhookResource):
@@ -96,8 +98,7 @@ async def remove(access: Access, id: str) -> None:
             access.actor,
             lambda c: c.record(workspaces.get(c, access.workspace), WebhookRemoved, webhook_id=id),
         )
-        tx.sql.execute("DELETE FROM webhooks WHERE id = ?", (id,))
-        tx.sql.execute("DELETE FROM deliveries WHERE webhook_id = ?", (id,))
+        queue.remove_webhook(tx.sql, id)
 
     await access.service.store.run(work)
 
@@ -109,7 +110,11 @@ async def deliveries(
 
     def read(sql: Sql) -> Page:
         _require(access, sql, id)
-        return newest_first(sql, DELIVERIES, {"webhook_id = ?": id}, limit, cursor)
+        found = newest_first(sql, DELIVERIES, {"webhook_id = ?": id}, limit, cursor)
+        held_until = moment(queue.held_until(sql, id))
+        for row in found.rows:
+            row["next_at"] = row["next_at"] and max(row["next_at"], held_until)
+        return found
 
     found = await access.read(read)
     return Listing(items=[Delivery.model_validate(row) for row in found.rows], next=found.next)
@@ -122,4 +127,10 @@ def _require(access: Access, sql: Sql, id: str) -> None:
 
 def _resource(access: Access, row: dict[str, Any]) -> WebhookResource:
     url = access.service.vault.decrypt_text(row["url"])
-    return WebhookResource(id=row["id"], url=url, events=row["topics"].split(), created_at=row["created_at"])
+    return WebhookResource(
+        id=row["id"],
+        url=url,
+        events=row["topics"].split(),
+        created_at=row["created_at"],
+        disabled_at=row["disabled_at"],
+    )

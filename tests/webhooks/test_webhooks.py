@@ -1,10 +1,8 @@
 import asyncio
 import json
-from datetime import datetime
 from itertools import pairwise
 
 import pytest
-import standardwebhooks.webhooks
 from standardwebhooks import Webhook, WebhookVerificationError
 from yarl import URL
 
@@ -14,53 +12,11 @@ from tests.support.mock_endpoint import MockEndpoint
 from tests.support.node import Node
 from tests.support.servers import wait_until
 from tests.support.world import DAILY
+from tests.webhooks.receiver import Receiver, fail_a_run
 from timekept.adapters.agents.addresses import AddressRules
 from timekept.adapters.agents.transport import HttpTransport
 
 SUITE = {"name": "checkout", "version": "1"}
-
-
-class Receiver:
-    """Verifies each request with the official library as it comes, at the world's time."""
-
-    def __init__(self, team, **registration):
-        self.answer, self.delay, self.requests, self._team = reply({}), 0, [], team
-        team.world.network.add(self._listen_at)
-        webhook = team.manager.post("webhooks", {"url": self.url, **registration})
-        self.id, self.secret = webhook["id"], webhook["secret"]
-
-    def _listen_at(self, url):
-        self.url = url
-        return self
-
-    async def handle(self, headers, body):
-        notice = Webhook(self.secret).verify(body, headers)
-        self.requests.append({**notice, "headers": headers, "body": body, "at": self._team.world.clock()})
-        await asyncio.sleep(self.delay)
-        return self.answer
-
-    def types(self):
-        return [request["type"] for request in self.requests]
-
-    def deliveries(self):
-        return self._team.manager.items(f"webhooks/{self.id}/deliveries")
-
-
-@pytest.fixture
-def team(world, monkeypatch):
-    class WorldTime(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return world.clock()
-
-    monkeypatch.setattr(standardwebhooks.webhooks, "datetime", WorldTime)
-    return world.team()
-
-
-def fail_a_run(team):
-    run = team.manager.post("runs", {"agent": "reporter"})["id"]
-    team.manager.post(f"runs/{run}/results", {"status": "failed"})
-    return run
 
 
 def publish_suite(team, scenarios):
