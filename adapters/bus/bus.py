@@ -12,10 +12,16 @@ class Message(NamedTuple):
     id: str
     body: bytes
 
+    @property
+    def size(self) -> int:
+        """A server's limits count the headers too."""
+        return len(f"NATS/1.0\r\nNats-Msg-Id: {self.id}\r\n\r\n".encode()) + len(self.body)
+
 
 class StreamState(NamedTuple):
     identity: str  # Changes when the stream is lost and made again.
     last_sequence: int
+    max_message_size: int = 1 << 20  # A server drops a client that sends more.
 
 
 class Published(NamedTuple):

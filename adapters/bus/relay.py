@@ -8,7 +8,8 @@ import structlog
 
 from timekept.adapters.bus.bus import Bus, Message, StreamState, subject
 from timekept.adapters.loops.loop import IDLE, monotonic
-from timekept.adapters.store import log
+from timekept.adapters.store import log, schema
+from timekept.adapters.store.database import BrokerAway
 from timekept.adapters.store.public_form import event_id, public_json
 from timekept.adapters.store.store import Store
 from timekept.projections.tables import Sql
@@ -16,7 +17,7 @@ from timekept.projections.tables import Sql
 _BATCH = 1000
 _TURN_SECONDS = 3  # One node relays at a time. That only saves work: the stream drops repeats.
 _CHECK_SECONDS = 2
-_LARGEST_MESSAGE = 1_000_000  # A server takes 1 MiB by default, and drops a client that sends more.
+_MAX_BODY_BYTES = 1_000_000  # Subscribers get no more, even from a server that would take it.
 
 logger = structlog.get_logger()
 
@@ -29,6 +30,7 @@ class Relay:
         self._retention = retention
         self._identity: str | None = None
         self._checked_at = 0.0
+        self._max_message_size = 0
 
     async def step(self) -> float:
         database = self._store.database
@@ -38,7 +40,9 @@ class Relay:
         if not entries:
             return wait
         try:
-            published = await self._bus.publish([_message(entry) for entry in entries])
+            published = await self._bus.publish(
+                [_message(entry, self._max_message_size) for entry in entries]
+            )
         except Exception:
             self._identity = None
             raise
@@ -47,8 +51,9 @@ class Relay:
         return 0
 
     def _unpublished(self, sql: Sql) -> tuple[int, str, list[log.Entry], float]:
-        query = "SELECT position, note, holder, held_until FROM positions WHERE name = 'relay'"
-        position, note, holder, held_until = sql.all(query)[0]
+        position = schema.mark(sql, "relay")
+        query = "SELECT note, holder, held_until FROM positions WHERE name = 'relay'"
+        note, holder, held_until = sql.all(query)[0]
         turn_left = (held_until or 0) - self._store.clock().timestamp()
         if holder != self._node and 0 < turn_left <= _TURN_SECONDS:
             return position, note, [], turn_left
@@ -77,6 +82,7 @@ class Relay:
                 logger.warning("the NATS stream lost events; publishing them again")
             await self._store.database.write(partial(self._rewind, state, note))
         self._identity, self._checked_at = state.identity, monotonic()
+        self._max_message_size = state.max_message_size
 
     def _rewind(self, state: StreamState, note: str, sql: Sql) -> None:
         oldest = self._store.clock() - self._retention
@@ -98,8 +104,14 @@ def _note(sql: Sql) -> str:
     return sql.all("SELECT note FROM positions WHERE name = 'relay'")[0][0] or ""
 
 
-def _message(entry: log.Entry) -> Message:
-    body = public_json(entry)
-    if len(body) > _LARGEST_MESSAGE:
-        body = public_json(entry, with_data=False)
-    return Message(subject(entry.workspace, entry.topic), event_id(entry), body)
+def _message(entry: log.Entry, max_size: int) -> Message:
+    message = Message(subject(entry.workspace, entry.topic), event_id(entry), public_json(entry))
+    if message.size <= max_size and len(message.body) <= _MAX_BODY_BYTES:
+        return message
+    reference = message._replace(body=public_json(entry, with_data=False))
+    if reference.size > max_size:
+        raise BrokerAway(
+            f"NATS: it takes messages of at most {max_size} bytes, which is too few even for an event without its "
+            "data. Raise the server's max_payload or the stream's max_msg_size."
+        )
+    return reference

@@ -1,9 +1,15 @@
 import ssl
 
+import pytest
+import uvloop
+
 from tests.events.live import Space, message_ids, published
 from tests.events.nats_credentials import certificate, operator_mode
 from tests.support.node import Node
-from tests.support.servers import NatsServer, wait_until
+from tests.support.servers import NatsServer, free_port, wait_until
+from timekept.adapters.bus.jetstream import JetStream
+from timekept.adapters.settings import Settings
+from timekept.adapters.store.database import BrokerAway
 
 PASSWORD_ONLY = 'authorization {user: timekept, password: "hush-p@ss/word"}'
 
@@ -41,6 +47,23 @@ def test_a_user_and_password_go_in_the_url_percent_encoded():
 def test_a_wrong_password_is_named_as_the_cause():
     with NatsServer(PASSWORD_ONLY) as broker:
         assert "authorization" in problem_with(nats=with_password(broker, "hush-wrong")).lower()
+
+
+@pytest.mark.parametrize("another_is_down", [False, True])
+def test_a_wrong_password_is_named_at_every_try(another_is_down):
+    async def problems(urls):
+        bus, found = JetStream(Settings(nats=urls)), set()
+        for _ in range(15):
+            with pytest.raises(BrokerAway) as raised:
+                await bus.stream()
+            found.add(str(raised.value))
+        await bus.close()
+        return found
+
+    with NatsServer(PASSWORD_ONLY) as broker:
+        urls = with_password(broker, "wrong") + another_is_down * f",nats://127.0.0.1:{free_port()}"
+        (problem,) = uvloop.run(problems(urls))
+    assert "Authorization Violation" in problem
 
 
 def test_a_credentials_file_signs_in(tmp_path):
