@@ -111,5 +111,4 @@ def test_a_real_service_obeys_real_receivers_and_shows_it():
         assert datetime.fromisoformat(put_off["next_at"]) > datetime.now(UTC) + timedelta(hours=1)
         wait_until(lambda: tried(gone_id) and "webhook disabled" in node.output)
         assert [line["webhook_id"] for line in log_lines(node) if "disabled" in line["event"]] == [gone_id]
-        (shown,) = (line for line in cli("webhook list").splitlines() if "disabled" in line)
-        assert gone_id in shown
+        assert cli("webhook list").count("disabled (410 Gone)") == 1
