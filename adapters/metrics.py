@@ -38,6 +38,12 @@ class Metrics:
         )
         self._occurrences = self._counter("occurrences", "Decisions about occurrences.", "outcome", "reason")
         self._pauses = self._counter("pauses", "Schedules paused.", "reason")
+        self._missed_at = self._gauge(
+            "last_missed_timestamp_seconds", "When this node last recorded a missed span.", "reason"
+        )
+        self._paused_at = self._gauge(
+            "last_pause_timestamp_seconds", "When this node last paused a schedule.", "reason"
+        )
         self._finished = self._counter("runs_finished", "Runs ended.", "status", "reason")
         self._overdue = self._counter("runs_overdue", "Runs that went on past their timeout.")
         calls = self._counter("start_calls", "Calls of job.start, by what fed the dispatcher.", "via")
@@ -99,9 +105,11 @@ class Metrics:
                 self._occurrences.labels("skipped", event.reason).inc()
             case ScheduleMissed():
                 self._occurrences.labels("missed", "clock_away").inc()
+                self._missed_at.labels("clock_away").set(event.at.timestamp())
                 log.warning("occurrences missed", **place, since=str(event.due_at), until=str(event.until))
             case SchedulePaused():
                 self._pauses.labels(event.reason).inc()
+                self._paused_at.labels(event.reason).set(event.at.timestamp())
                 if event.due_at:
                     self._occurrences.labels("paused", event.reason).inc()
                 if event.reason not in PAUSES_BY_PEOPLE:

@@ -1,6 +1,7 @@
 """What an operator sees: readiness, metrics, logs and the example alert rules."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.support.deployment import PATIENCE, Workspace, log_lines
 from tests.support.fake_agent import UNREACHABLE
 from tests.support.node import Node
 from tests.support.processes import wait_until
+from tests.support.virtual_time import at
 from tests.support.world import ADMIN_KEY, SECRET_KEY, every
 from timekept.adapters.settings import Settings
 from timekept.adapters.store.database import BrokerAway
@@ -108,6 +110,24 @@ def test_lateness_is_counted_from_the_due_time(sqlite_world):
     assert buckets == {"10.0": 0, "30.0": 1}
 
 
+def miss_a_time(world):
+    world.team("late").schedule(every(60))
+    world.clock.set(world.clock() + timedelta(minutes=5))
+    world.wait(2)
+
+
+def test_metrics_give_the_time_of_the_last_miss_and_of_the_last_pause(busy_world):
+    (pause,) = (
+        each for each in busy_world.admin.items("/v1/workspaces/acme/events") if "paused" in each["type"]
+    )
+    paused_at = value(busy_world, "timekept_last_pause_timestamp_seconds", reason="too_many_failures")
+    assert paused_at == at(pause["time"]).timestamp()
+
+    miss_a_time(busy_world)
+    missed_at = value(busy_world, "timekept_last_missed_timestamp_seconds", reason="clock_away")
+    assert missed_at == pytest.approx(busy_world.clock().timestamp(), abs=2)
+
+
 def test_metrics_show_the_lag_of_a_reader_and_a_due_time_that_no_clock_takes(make_world, tmp_path):
     world = make_world(data=tmp_path, roles="api")
     world.team().schedule(every(10))
@@ -142,6 +162,7 @@ def test_logs_are_json_and_carry_the_runs_id_but_no_input_or_key(agent):
 
 
 def test_the_alert_rules_use_only_metrics_and_labels_that_exist(busy_world):
+    miss_a_time(busy_world)
     labels = {}
     for family in families(busy_world):
         for sample in family.samples:
