@@ -58,6 +58,9 @@ class Metrics:
         )
         self._set_aside = self._gauge("set_aside", "Schedules and runs that cannot be processed.")
         self._behind = self._gauge("clock_behind_seconds", "How far the clock is behind the log.")
+        self._unstarted = self._gauge("oldest_start_seconds", "How long a run has waited for a dispatcher.")
+        self._ready = self._gauge("ready", "1 while this node is ready, else 0.")
+        self._unconfirmed = self._gauge("restore_unconfirmed", "1 while a served backup awaits confirmation.")
 
     def on_call(self, run: Run, via: str, attempt: int, late_seconds: float) -> None:
         self._calls[via].inc()
@@ -90,6 +93,9 @@ class Metrics:
         self._due.set(status.oldest_due_seconds)
         self._set_aside.set(len(status.set_aside))
         self._behind.set(status.clock_behind_seconds)
+        self._unstarted.set(status.oldest_start_seconds)
+        self._ready.set(status.ready)
+        self._unconfirmed.set(status.unconfirmed_backup_at is not None)
         return generate_latest(self._registry)
 
     def _note(self, event: AnyEvent) -> None:

@@ -30,13 +30,11 @@ groups:
           summary: "An occurrence has waited {{ $value | humanizeDuration }} for a clock."
 
       - alert: TimekeptNothingStarts
-        expr: >-
-          max(timekept_tickets{phase="start"}) > 0
-          unless on () sum(increase(timekept_start_calls_total[5m])) > 0
-        for: 10m
+        expr: max(timekept_oldest_start_seconds) > 30
+        for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "Runs await their start and no call is made: no dispatcher runs, or a handler has not answered."
+          summary: "A run has waited {{ $value | humanizeDuration }} for a dispatcher."
 
       - alert: TimekeptLoopStalled
         expr: timekept_loop_silent_seconds > 30

@@ -8,9 +8,11 @@ from timekept.projections.tables import Sql
 
 _EVERY_SECONDS, _TIDY_SECONDS = 300, 5
 _KEPT = {
-    ("replies", "created_at"): timedelta(days=1),
-    ("early_news", "heard_at"): timedelta(days=1),
-    ("deliveries", "created_at"): timedelta(days=30),
+    "replies WHERE created_at": timedelta(days=1),
+    "early_news WHERE heard_at": timedelta(days=1),
+    "deliveries WHERE next_at IS NULL AND created_at": timedelta(
+        days=30
+    ),  # A pending one outlasts any outage.
 }
 
 
@@ -30,5 +32,5 @@ class Housekeeping:
 
     def _forget(self, sql: Sql) -> None:
         now, _ = self._store.check_node(sql)
-        for (table, column), kept in _KEPT.items():
-            sql.execute(f"DELETE FROM {table} WHERE {column} < ?", ((now - kept).timestamp(),))
+        for rows, kept in _KEPT.items():
+            sql.execute(f"DELETE FROM {rows} < ?", ((now - kept).timestamp(),))

@@ -46,6 +46,7 @@ class Status(Resource):
     loops: list[LoopStatus] = Field(description="Of the node that answers.")
     tickets: dict[str, int]
     oldest_due_seconds: float
+    oldest_start_seconds: float = Field(description="How long a run has waited for a dispatcher to take it.")
     clock_behind_seconds: float
     schedules_ahead: int = Field(description="Schedules last decided at a time that is still to come.")
     set_aside: list[str] = Field(description="Schedules and runs that cannot be processed.")
@@ -104,6 +105,9 @@ async def of(service: Service) -> Status:
             loops=loop_statuses,
             tickets={phase: tickets.count(sql, phase) for phase in get_args(Phase)},
             oldest_due_seconds=max(0, service.clock().timestamp() - earliest) if earliest else 0,
+            oldest_start_seconds=max(
+                0, -tickets.seconds_until_due(sql, "start", service.clock().timestamp())
+            ),
             clock_behind_seconds=service.corrector.clock_behind_seconds,
             schedules_ahead=service.corrector.schedules_ahead,
             set_aside=set_aside.streams(sql),

@@ -73,7 +73,7 @@ async def add(access: Access, body: NewWebhook) -> RegisteredWebhook:
             " ".join(topics),
             vault.encrypt_text(secret),
         )
-        WEBHOOKS.insert(tx.sql, [(*row, tx.now.timestamp(), None)])
+        WEBHOOKS.insert(tx.sql, [(*row, tx.now.timestamp(), None, None, None)])
         return RegisteredWebhook(id=id, url=str(url), events=topics, created_at=tx.now, secret=secret)
 
     return await access.command(work)

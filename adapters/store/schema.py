@@ -108,6 +108,8 @@ WEBHOOKS = Table(
         "secret": "text",
         "created_at": "time",
         "disabled_at": "time",
+        "held_until": "time",
+        "held_seconds": "int",
     },
     indexes=("(workspace, position)",),
 )
@@ -141,6 +143,8 @@ def _to_format_2(sql: Sql) -> None:
     sql.execute("ALTER TABLE vouchers RENAME TO commit_macs")
     sql.execute("ALTER TABLE tickets RENAME COLUMN errors TO error_count")
     sql.execute(f"ALTER TABLE webhooks ADD COLUMN disabled_at {sql.types['time']}")
+    sql.execute(f"ALTER TABLE webhooks ADD COLUMN held_until {sql.types['time']}")
+    sql.execute(f"ALTER TABLE webhooks ADD COLUMN held_seconds {sql.types['int']}")
     sql.execute(f"ALTER TABLE early_news ADD COLUMN position {sql.types['int']}")
     sql.execute(f"UPDATE early_news SET position = (SELECT max({sql.position}) FROM stored_events)")
     USED_LINKS.create(sql)

@@ -13,8 +13,8 @@ from yarl import URL
 
 from timekept.adapters.agents.transport import Transport
 from timekept.adapters.loops.loop import IDLE
-from timekept.adapters.store import log
 from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.errors import Unreadable
 from timekept.adapters.store.store import Store
 from timekept.adapters.store.vault import Vault
 from timekept.adapters.webhooks import queue
@@ -109,7 +109,7 @@ class Courier:
         return _Request(url, secret, body_of(delivery.entry, await self._schedule_name(event)))
 
     async def _schedule_name(self, event: AnyEvent) -> str | None:
-        with suppress(log.Unreadable, NotFound):
+        with suppress(Unreadable, NotFound):
             if id := schedule_of(event):
                 return (await self._store.get(Schedule, event.workspace, id)).terms.name
         return None

@@ -1,14 +1,12 @@
 """The queue of webhook deliveries: which is due, and what follows from a try.
 
-A receiver's `Retry-After` holds back its whole webhook. That hold is a row of `positions` under the webhook's id,
-with the seconds that were asked for as its `position`.
+A receiver's `Retry-After` holds back its whole webhook.
 """
 
 from typing import NamedTuple
 
 from timekept.adapters.store import log
-from timekept.adapters.store.schema import POSITIONS
-from timekept.domain.commands.schedules import CLOCK_SKEW
+from timekept.domain.schedule import CLOCK_SKEW
 from timekept.projections.tables import Sql, one
 
 BACKOFF_SECONDS = (5, 30, 300, 1800, 7200, 18_000, 36_000, 36_000)
@@ -18,7 +16,7 @@ _BACKOFFS = " ".join(f"WHEN {tries} THEN {wait}" for tries, wait in enumerate(BA
 # For each table: the column that ends a wait, how long that wait was when it began, and the rows that have one.
 _WAITS = {
     "deliveries": ("next_at", f"CASE attempts {_BACKOFFS} ELSE 0 END", "next_at IS NOT NULL"),
-    "positions": ("held_until", "position", "name IN (SELECT id FROM webhooks)"),
+    "webhooks": ("held_until", "held_seconds", "held_until IS NOT NULL"),
 }
 
 
@@ -42,13 +40,13 @@ def next_times(sql: Sql) -> dict[str, float]:
         SELECT webhook_id, earliest, held_until FROM (
             SELECT webhook_id, min(next_at) AS earliest FROM deliveries
             WHERE next_at IS NOT NULL GROUP BY webhook_id
-        ) AS pending LEFT JOIN positions ON name = webhook_id
+        ) AS pending LEFT JOIN webhooks ON id = webhook_id
     """
     return {id: max(earliest, until or 0) for id, earliest, until in sql.all(query)}
 
 
 def held_until(sql: Sql, webhook_id: str) -> float:
-    return one(sql, "SELECT held_until FROM positions WHERE name = ?", (webhook_id,)) or 0
+    return one(sql, "SELECT held_until FROM webhooks WHERE id = ?", (webhook_id,)) or 0
 
 
 def next_due(sql: Sql, webhook_id: str, now: float) -> Delivery | None:
@@ -88,8 +86,8 @@ def record(sql: Sql, delivery: Delivery, outcome: Outcome, now: float) -> None:
             "UPDATE webhooks SET disabled_at = coalesce(disabled_at, ?) WHERE id = ?", (now, webhook_id)
         )
     elif found and outcome.retry_after and now + outcome.retry_after > held_until(sql, webhook_id):
-        hold = (webhook_id, outcome.retry_after, None, None, now + outcome.retry_after)
-        POSITIONS.insert(sql, [hold], "replace")
+        statement = "UPDATE webhooks SET held_until = ?, held_seconds = ? WHERE id = ?"
+        sql.execute(statement, (now + outcome.retry_after, outcome.retry_after, webhook_id))
     end_if_closed(sql, webhook_id)
 
 
@@ -103,17 +101,14 @@ def end_if_closed(sql: Sql, webhook_id: str) -> None:
     """End the deliveries of a webhook that is disabled or removed. The feeder may queue one even as that happens."""
     sql.lock(webhook_id)
     match sql.all("SELECT disabled_at FROM webhooks WHERE id = ?", (webhook_id,)):
-        case [(None,)]:
-            return
         case []:
             sql.execute("DELETE FROM deliveries WHERE webhook_id = ?", (webhook_id,))
-        case _:
+        case [(disabled_at,)] if disabled_at is not None:
             sql.execute(
                 "UPDATE deliveries SET status = 'failed', next_at = NULL, problem = 'webhook_disabled' "
                 "WHERE webhook_id = ? AND next_at IS NOT NULL",
                 (webhook_id,),
             )
-    sql.execute("DELETE FROM positions WHERE name = ?", (webhook_id,))
 
 
 def has_overlong_waits(sql: Sql, now: float) -> bool:

@@ -94,10 +94,7 @@ STATES = {
     "NotReady": {"timekept_ready": ((1, 0), (0, 0))},
     "RestoreUnconfirmed": {"timekept_restore_unconfirmed": ((0, 0), (1, 0))},
     "NothingFires": {"timekept_oldest_due_seconds": ((0, 0), (60, 60))},
-    "NothingStarts": {
-        'timekept_tickets{phase="start"}': ((1, 0), (1, 0)),
-        'timekept_start_calls_total{via="sweep"}': ((50, 1), (50, 0)),
-    },
+    "NothingStarts": {"timekept_oldest_start_seconds": ((0, 0), (60, 60))},
     "LoopStalled": {'timekept_loop_silent_seconds{loop="clock"}': ((1, 0), (60, 60))},
     "ClockBehind": {"timekept_clock_behind_seconds": ((0, 0), (900, 0))},
     "StartsLate": {
