@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import structlog
+from eventsourcing.persistence import PersistenceError
 
 from timekept.adapters.store.database import BrokerAway, Unavailable
 from timekept.adapters.store.errors import NodeUnfit
@@ -95,7 +96,7 @@ class Loop:
     def is_stalled(self) -> bool:
         """Waiting for NATS is no stall: taking every node out of service for it would stop jobs too.
 
-        An outage may pass in a moment. A bug or an unfit node does not, so either is a stall at once.
+        An outage or a database's error may pass in a moment. A bug or an unfit node is a stall at once.
         """
         return (
             self._is_broken
@@ -145,4 +146,7 @@ class Loop:
             log.warning("loop will retry", loop=self.name, problem=problem)
         elif problem != self.problem:
             log.error("loop failed, and will retry", loop=self.name, problem=problem, exc_info=error)
-        self.problem, self._is_broken = problem, not outage or isinstance(error, NodeUnfit)
+        self.problem = problem
+        self._is_broken = isinstance(error, NodeUnfit) or not isinstance(
+            error, Unavailable | PersistenceError
+        )

@@ -11,7 +11,7 @@ EXCEPTIONS = {
     **dict.fromkeys(("create_workspace", "change_workspace", "grant_runs"), ()),
     **dict.fromkeys(("issue_monitor_key", "list_monitor_keys", "revoke_monitor_key"), ()),
     **dict.fromkeys(("metrics", "get_status"), ("monitor",)),
-    **dict.fromkeys(("rebuild_projections", "rotate_seal_key", "republish_events"), ()),
+    **dict.fromkeys(("rebuild_projections", "rotate_seal_key", "confirm_restore", "republish_events"), ()),
     **dict.fromkeys(("list_keys", "list_webhooks", "list_deliveries"), ("manager",)),
     **dict.fromkeys(("receive_agent_event", "confirm_agent"), ("agent",)),
     "who_am_i": ("manager", "viewer", "agent", "monitor"),

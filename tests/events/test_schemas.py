@@ -83,7 +83,9 @@ INCOMPATIBLE = {
     "a field that may now be absent": lambda data, fields: data["required"].remove("agent"),
     "a field that old events may lack": lambda data, fields: data["required"].append("due_at"),
     "a removed reason": lambda data, fields: fields["reason"][OPEN_ENUM].pop(),
-    "a grown closed enum": lambda data, fields: fields["actor"]["properties"]["kind"]["enum"].append("robot"),
+    "a grown closed enum": lambda data, fields: (kind := fields["actor"]["properties"]["kind"]).update(
+        enum=[*kind["enum"], "robot"]
+    ),
     "a closed object": lambda data, fields: data.update(additionalProperties=False),
 }
 

@@ -287,7 +287,7 @@ def test_a_node_whose_caller_process_keeps_failing_is_not_ready():
         def is_unready():
             for child in callers_of(node.process.pid):
                 with suppress(ProcessLookupError):
-                    os.kill(child, signal.SIGKILL)
+                    os.kill(int(child.name), signal.SIGKILL)
             return "caller" in node.admin.get("/readyz").text
 
         wait_until(is_unready, PATIENCE, "the node to be unready")

@@ -105,9 +105,9 @@ def test_the_admin_is_told_of_a_clock_that_is_behind_the_log(acme):
     world.go_to("2027-03-01T06:00Z")
     admin = Visitor(world, ADMIN_KEY)
     assert "The clock is" not in admin.open("/admin").text
-    world.clock.set(world.clock() - timedelta(hours=3))
+    world.clock.set(world.clock() - timedelta(days=3650))
     world.wait(10)
-    assert "The clock is 2 h 59 min behind the log." in admin.open("/admin").text
+    assert "behind the log. 1 schedule will not fire" in admin.open("/admin").text
 
 
 def test_the_admin_is_told_of_a_stalled_loop(acme):
