@@ -100,7 +100,7 @@ class Service:
         self.node_check = NodeCheck(self.store)
         self.corrector = Corrector(self.store, self.views, lambda: "clock" in settings.roles)
         self.loops: dict[str, Loop] = {}
-        self._client = AgentClient(self.transport, self.vault, clock)
+        self._client = AgentClient(self.transport, self.vault, self.store)
         self._provisions = Provisions(self.vault, settings.issuer, storage.token_key)
         self._clock_loop: ClockLoop | None = None
         self._dispatchers: list[Dispatcher[Any]] = []

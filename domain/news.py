@@ -72,6 +72,7 @@ class Examination(NamedTuple):
     past_deadline: bool = False
     before_the_end: bool = False  # The run was open when we asked, so this is not a report's last sync.
     stop_number: int | None = None  # Which of the run's requests for a stop it met. None at a timeout.
+    stop_owed: bool = False  # The agent was too busy for the timeout's stop, which is to follow.
 
     @property
     def heard(self) -> list[News]:

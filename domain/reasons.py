@@ -28,6 +28,10 @@ PAUSES: dict[PauseReason, tuple[str, str]] = {
         "Something that it depends on could not be read.",
         "Have an admin look at the service's log, then resume.",
     ),
+    "completed_by_wrong_clock": (
+        "A clock that ran ahead had completed it, though it has times left.",
+        "Resume it if it is still wanted, or cancel it.",
+    ),
 }
 
 OCCURRENCES: dict[str, str] = {

@@ -267,7 +267,7 @@ class RunFinished(Event[Run]):
 
 
 class EndChecked(Event[Run]):
-    """The agent `confirmed` the end of a run afterwards, or else a job that went on is no longer followed."""
+    """The agent `confirmed` the end of a run afterwards, or else its job is no longer followed."""
 
     TOPIC = "run.end_checked"
     confirmed: bool
@@ -275,6 +275,7 @@ class EndChecked(Event[Run]):
     def apply(self, run: Run) -> None:
         run.end_confirmed = self.confirmed
         run.job_goes_on = False
+        run.stop_owed &= self.confirmed
 
 
 class RunGivenBack(Event[Run]):

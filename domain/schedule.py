@@ -22,6 +22,7 @@ PauseReason = Literal[
     "too_many_failures",
     "calendar_unusable",
     "cannot_process",
+    "completed_by_wrong_clock",
 ]
 SkipReason = Literal[
     "previous_run_active",
@@ -60,6 +61,7 @@ class Schedule(Aggregate):
     runs_fired: int = 0
     failures: int = 0
     already_fired: tuple[datetime, ...] = ()  # Times that a wrong clock fired before they came.
+    reopened_until: tuple[datetime, ...] = ()  # What the clock had read before each correction, in order.
 
     @property
     def timetable(self) -> Timetable:
@@ -73,10 +75,13 @@ class Schedule(Aggregate):
     def runs_left(self) -> int | None:
         return self.terms.max_runs and self.terms.max_runs - self.runs_fired
 
+    @property
+    def planned_until(self) -> datetime:
+        return max(self.planned_at, self.decided_until or self.planned_at)
+
     def is_ahead_of(self, now: datetime) -> bool:
         """Whether a clock that was ahead of this one put its next time off."""
-        latest = max(self.planned_at, self.decided_until or self.planned_at)
-        return latest > now + CLOCK_SKEW and not (self.next_due_at and self.next_due_at <= now)
+        return self.planned_until > now + CLOCK_SKEW and not (self.next_due_at and self.next_due_at <= now)
 
     def next_after(self, after: datetime) -> datetime | None:
         return next_unfired(self.timetable, after, self.already_fired)
@@ -234,7 +239,7 @@ class ScheduleResumed(Event[Schedule]):
 class ScheduleCorrected(Event[Schedule]):
     """A clock that ran ahead had decided times that are still to come. They are open again, unless fired.
 
-    With `next_due_at` the schedule is active, even if that clock had completed it. Without, it is paused.
+    With `next_due_at` the schedule is active, and without it paused. One that was completed is paused next.
     """
 
     TOPIC = "schedule.corrected"
@@ -244,10 +249,29 @@ class ScheduleCorrected(Event[Schedule]):
     agent: str | None = None
 
     def apply(self, schedule: Schedule) -> None:
+        readings = (*schedule.reopened_until, schedule.planned_until)
+        schedule.reopened_until = tuple(sorted(each for each in readings if each > self.at))
         schedule.planned_at = schedule.decided_until = self.at
         schedule.already_fired = self.already_fired
         if self.next_due_at:
             schedule.status, schedule.next_due_at = "active", self.next_due_at
+
+
+class CorrectionUndone(Event[Schedule]):
+    """The clock jumped forward to where it was before a correction, so it had been behind and not ahead.
+
+    The reopened times from `due_at` to `decided_until` stand as they did before.
+    """
+
+    TOPIC = "schedule.correction_undone"
+    due_at: datetime
+    decided_until: datetime
+    next_due_at: datetime | None = None
+
+    def apply(self, schedule: Schedule) -> None:
+        schedule.reopened_until = tuple(each for each in schedule.reopened_until if each > self.decided_until)
+        schedule.planned_at, schedule.decided_until = self.at, self.decided_until
+        schedule.next_due_at = self.next_due_at
 
 
 class FailuresCounted(Event[Schedule]):

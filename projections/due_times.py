@@ -43,8 +43,16 @@ def _created(rows: Rows, event: events.ScheduleCreated, _: int) -> None:
     )
 
 
-@VIEW.on(events.ScheduleFired, events.ScheduleSkipped, events.ScheduleMissed, events.ScheduleResumed)
-def _moved_on(rows: Rows, event: events.OccurrenceDecided | events.ScheduleResumed, _: int) -> None:
+@VIEW.on(
+    events.ScheduleFired,
+    events.ScheduleSkipped,
+    events.ScheduleMissed,
+    events.ScheduleResumed,
+    events.CorrectionUndone,
+)
+def _moved_on(
+    rows: Rows, event: events.OccurrenceDecided | events.ScheduleResumed | events.CorrectionUndone, _: int
+) -> None:
     rows.update(event.originator_id, wake_at=seconds(event.next_due_at), planned_at=event.at.timestamp())
 
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from timekept.domain.schedule import ScheduleCorrected, SchedulePaused, ScheduleResumed
+from timekept.domain.schedule import CorrectionUndone, ScheduleCorrected, SchedulePaused, ScheduleResumed
 from timekept.projections import tables
 from timekept.projections.tables import Rows, Sql, Table, one
 from timekept.projections.view import View
@@ -31,6 +31,25 @@ def _resumed(rows: Rows, event: ScheduleResumed, position: int) -> None:
 @VIEW.on(ScheduleCorrected)
 def _corrected(rows: Rows, event: ScheduleCorrected, position: int) -> None:
     rows.put(position, stream=event.originator_id, kind="corrected", since=event.at.timestamp())
+
+
+@VIEW.on(CorrectionUndone)
+def _undone(rows: Rows, event: CorrectionUndone, position: int) -> None:
+    rows.put(position, stream=event.originator_id, kind="undone", since=event.due_at.timestamp())
+
+
+def standing_correction(sql: Sql, stream: str, due_at: datetime) -> int:
+    """The log position of the latest correction that reopened a time and was not undone for it, or 0."""
+    query = (
+        "SELECT position, kind FROM pauses WHERE stream = ? AND kind IN ('corrected', 'undone') AND since <= ? "
+        "ORDER BY position DESC"
+    )
+    undone = 0
+    for position, kind in sql.all(query, (stream, due_at.timestamp())):
+        undone += 1 if kind == "undone" else -1
+        if undone < 0:
+            return int(position)
+    return 0
 
 
 def last_before(sql: Sql, stream: str, kind: str, moment: datetime) -> int:

@@ -73,8 +73,8 @@ def _fired(rows: Rows, event: events.ScheduleFired, _: int) -> None:
     rows.update(event.originator_id, next_due_at=seconds(event.next_due_at), last_run_id=event.run_id)
 
 
-@VIEW.on(events.ScheduleSkipped, events.ScheduleMissed)
-def _passed(rows: Rows, event: events.OccurrenceDecided, _: int) -> None:
+@VIEW.on(events.ScheduleSkipped, events.ScheduleMissed, events.CorrectionUndone)
+def _passed(rows: Rows, event: events.OccurrenceDecided | events.CorrectionUndone, _: int) -> None:
     rows.update(event.originator_id, next_due_at=seconds(event.next_due_at))
 
 

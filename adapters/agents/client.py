@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import orjson
@@ -12,8 +13,9 @@ from timekept.adapters.agents.replies import interpret
 from timekept.adapters.agents.targets import INVOKE, Target
 from timekept.adapters.agents.transport import LOST, Transport
 from timekept.adapters.agents.turns import Turns
-from timekept.adapters.store.store import Clock
+from timekept.adapters.store.store import Store
 from timekept.adapters.store.vault import Vault
+from timekept.domain.commands import revocation
 from timekept.domain.news import Answer, Examination, Failure, News
 from timekept.domain.run import Run
 
@@ -22,10 +24,11 @@ _SHARE_SECONDS = 1
 
 
 class AgentClient:
-    def __init__(self, transport: Transport, vault: Vault, clock: Clock) -> None:
+    def __init__(self, transport: Transport, vault: Vault, store: Store) -> None:
         self._transport = transport
         self._vault = vault
-        self._clock = clock
+        self._store = store
+        self._clock = store.clock
         self._timeouts: dict[str, asyncio.Future[Examination]] = {}
         self._stopping: set[str] = set()
         self._turns: defaultdict[tuple[str, str], Turns] = defaultdict(lambda: Turns(QUESTION_SECONDS))
@@ -46,12 +49,15 @@ class AgentClient:
         return await self._invoke(target, run, "job.start", seconds, params)
 
     @asynccontextmanager
-    async def turn(self, run: Run, give_up_after: float | None = None) -> AsyncIterator[None]:
-        """To be held round `examine`."""
+    async def turn(self, target: Target, run: Run, give_up_after: float | None = None) -> AsyncIterator[bool]:
+        """To be held round `examine`. Yields False if the agent's key was revoked during the wait."""
         turns = self._turns[run.workspace, run.agent]
+        must_wait = turns.are_all_taken
         await turns.take(give_up_after)
         try:
-            yield
+            yield not (
+                must_wait and await self._store.imagine(partial(revocation.affects, agent=target.agent))
+            )
         finally:
             if shared := self._timeouts.get(run.stream):  # Its calls go on when nobody waits for them.
                 shared.add_done_callback(lambda _: turns.give_back())

@@ -6,27 +6,34 @@ from contextlib import suppress
 MAX_OPEN = 50
 
 
+class AgentSilent(TimeoutError):
+    """All the calls that are open to the agent have gone unanswered."""
+
+
 class Turns:
     def __init__(self, max_silence: float) -> None:
         self._max_silence = max_silence
         self._free = asyncio.Semaphore(MAX_OPEN)
         self._answered_at = float("-inf")
 
+    @property
+    def are_all_taken(self) -> bool:
+        return self._free.locked()
+
     async def take(self, give_up_after: float | None) -> None:
-        """Given a time to give up after, it also raises TimeoutError once the agent has fallen silent."""
-        if give_up_after is None or not self._free.locked():
+        """Given a time to give up after, it also gives up once the agent has fallen silent."""
+        if give_up_after is None or not self.are_all_taken:
             await self._free.acquire()
             return
         now = asyncio.get_running_loop().time
         began = now()
-        while now() < (
-            until := min(began + give_up_after, max(began, self._answered_at) + self._max_silence)
-        ):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(until - now(), 0.001)):
-                    await self._free.acquire()
-                    return
-        raise TimeoutError
+        async with asyncio.timeout(give_up_after):
+            while (left := max(began, self._answered_at) + self._max_silence - now()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(max(left, 0.001)):
+                        await self._free.acquire()
+                        return
+        raise AgentSilent
 
     def give_back(self) -> None:
         self._free.release()

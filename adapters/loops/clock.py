@@ -4,7 +4,7 @@ Any number of nodes may run one. They take turns at the log's lock, so there is 
 """
 
 import gc
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
 
@@ -12,6 +12,7 @@ import structlog
 
 from timekept.adapters.agents.client import AgentClient
 from timekept.adapters.agents.targets import Provisions
+from timekept.adapters.loops.clock_steps import ClockSteps
 from timekept.adapters.loops.loop import IDLE, Rush
 from timekept.adapters.loops.questions import Decided, Questions
 from timekept.adapters.store.errors import DAMAGE
@@ -44,8 +45,10 @@ class ClockLoop:
         self._provisions = provisions
         self._rush = rush
         self._batch = _FIRST_BATCH
+        self._steps = ClockSteps(store.clock())
 
     async def step(self) -> float:
+        self._steps.note(self._store.clock())
         if self._batch == _FIRST_BATCH:
             self.sleeps_until = float("inf")
             earliest = await self._store.database.read(due_times.earliest)
@@ -97,8 +100,10 @@ class ClockLoop:
         load_for_firing(transaction, streams)
         questions: list[Question] = []
         failed: dict[str, Exception] = {}
+        self._steps.note(self._store.clock())  # It may have jumped since the step began.
+        decide = partial(firing.decide_due, asked=asked, jump=self._steps.last_jump)
         for workspace, group in groupby(streams, lambda stream: stream.partition("/")[0]):
-            questions += _decide_together(transaction, workspace, list(group), asked, failed)
+            questions += _decide_together(transaction, decide, workspace, list(group), failed)
         waiting = {question.schedule.stream for question in questions}
         for stream in streams:
             if stream not in failed:
@@ -120,22 +125,22 @@ def load_for_firing(transaction: Transaction, streams: Sequence[str]) -> tuple[l
 
 def _decide_together(
     transaction: Transaction,
+    decide: Callable[[Changes, str, list[str]], list[Question]],
     workspace: str,
     streams: list[str],
-    asked: Collection[str],
     failed: dict[str, Exception],
 ) -> list[Question]:
     """Only damage sets a schedule aside. One that meets a bug or a newer event is put in `failed`, unchanged."""
     ids = [stream.rpartition("/")[2] for stream in streams]
     try:
-        return transaction.attempt(CLOCK, lambda changes: firing.decide_due(changes, workspace, ids, asked))
+        return transaction.attempt(CLOCK, lambda changes: decide(changes, workspace, ids))
     except Exception as error:
         transaction.reraise_if_lost(error)
         if len(streams) > 1:
             return [
                 each
                 for stream in streams
-                for each in _decide_together(transaction, workspace, [stream], asked, failed)
+                for each in _decide_together(transaction, decide, workspace, [stream], failed)
             ]
         if not isinstance(error, DAMAGE):
             failed[streams[0]] = error

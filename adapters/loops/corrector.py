@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 
 from timekept.adapters.loops.clock import load_for_firing
+from timekept.adapters.loops.clock_steps import ClockSteps
 from timekept.adapters.loops.loop import IDLE, monotonic
 from timekept.adapters.loops.projector import Projector
 from timekept.adapters.store.errors import DAMAGE
@@ -22,7 +23,6 @@ from timekept.projections import due_times, schedules
 MAX_FIRINGS_AHEAD = 10_000
 _EARLIEST_CREDIBLE = datetime(2026, 1, 1, tzinfo=UTC)
 RETRY_SECONDS, _EVERY_SECONDS = 30, 300
-_A_STEP_SECONDS = 5
 _BATCH = 200
 
 log = structlog.get_logger()
@@ -37,12 +37,10 @@ class Corrector:
         self._views = views
         self._may_correct = may_correct
         self._next_at = monotonic()
-        self._clock_offset = self._offset()
+        self._steps = ClockSteps(store.clock())
 
     async def step(self) -> float:
-        stepped = self._offset() - self._clock_offset
-        self._clock_offset += stepped
-        if abs(stepped) > _A_STEP_SECONDS:
+        if stepped := self._steps.note(self._store.clock()):
             log.warning("the system clock stepped", seconds=round(stepped))
             self._next_at = monotonic()
         if monotonic() >= self._next_at:
@@ -51,9 +49,6 @@ class Corrector:
                 _EVERY_SECONDS if is_whole and not self.schedules_ahead else RETRY_SECONDS
             )
         return IDLE
-
-    def _offset(self) -> float:
-        return self._store.clock().timestamp() - monotonic()
 
     async def _look(self) -> bool:
         """Returns whether the completed schedules, which only the views list, could be looked at too."""
@@ -77,22 +72,27 @@ class Corrector:
 
     async def _correct(self, ahead: dict[str, float]) -> dict[str, float]:
         """Returns those that are still ahead."""
-        streams, left = sorted(ahead), []
+        streams, left = sorted(ahead), dict[str, Exception | None]()
         for start in range(0, len(streams), _BATCH):
-            left += await self._store.run(partial(_correct_batch, streams[start : start + _BATCH]))
+            left |= await self._store.run(partial(_correct_batch, streams[start : start + _BATCH]))
+        for error in filter(None, left.values()):
+            raise error
         return {stream: ahead[stream] for stream in left}
 
 
-def _correct_batch(streams: Sequence[str], transaction: Transaction) -> list[str]:
+def _correct_batch(streams: Sequence[str], transaction: Transaction) -> dict[str, Exception | None]:
+    """Returns those that were not corrected, each with any bug or newer event that it met."""
+
     def correct(stream: str, changes: Changes) -> bool:
         return correcting.correct(changes, changes.at(Schedule, stream), MAX_FIRINGS_AHEAD)
 
     load_for_firing(transaction, streams)
-    left = []
+    left: dict[str, Exception | None] = {}
     for stream in streams:
         try:
             if not transaction.attempt(CLOCK, partial(correct, stream)):
-                left.append(stream)
-        except DAMAGE:
-            left.append(stream)
+                left[stream] = None
+        except Exception as error:
+            transaction.reraise_if_lost(error)
+            left[stream] = None if isinstance(error, DAMAGE) else error
     return left

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -30,6 +30,7 @@ _PER_AGENT_WHEN_CROWDED = 2
 
 C = TypeVar("C")
 T = TypeVar("T")
+Failed = dict[str, Exception]  # By stream. This node met a bug or a newer event, and changed nothing.
 Select = Callable[[Transaction], list[Ticket]]
 log = structlog.get_logger()
 
@@ -72,14 +73,14 @@ class Dispatcher(Generic[C]):
         self._rush = rush
         self._pacer = Pacer()
         self._claiming = asyncio.Lock()
-        self._leasing: asyncio.Task[list[Exception]] | None = None
+        self._leasing: asyncio.Task[Failed] | None = None
         self._has_room = asyncio.Event()
         self._held: dict[str, _Lease[C]] = {}
         self._held_bytes = 0
         self._in_flight: Counter[str] = Counter()
         self._waiting: dict[str, dict[str, int]] = {}  # Agent -> stream -> attempts when it was seen.
         self._done: list[_Lease[C]] = []
-        self._for_newer_nodes: dict[str, Exception] = {}
+        self._for_newer_nodes: Failed = {}
         self._call_error = RecentError()
         self._draining = False
         self._renewed_at = monotonic()
@@ -90,17 +91,18 @@ class Dispatcher(Generic[C]):
 
     async def sweep(self, *phases: Phase) -> float:
         """Take what is due. Returns how long nothing else will be."""
-        errors = []
+        failed: Failed = {}
         if offers := self._whose_turn_came():
-            errors += await self._take(partial(_unchanged, offers, phases), "sweep")
+            failed |= await self._take(partial(_unchanged, offers, phases), "sweep")
         idle = IDLE
         for phase in phases:
             now = self._store.clock().timestamp()
             wait = await self._store.database.read(partial(tickets.seconds_until_due, phase=phase, now=now))
-            if wait <= 0:
-                errors += await self._take(partial(_due, phase=phase), "sweep")
+            # Failed tickets stay due, so the others must be taken past them before the step fails.
+            while wait <= 0 and (more := await self._take(partial(_due, phase, failed), "sweep")):
+                failed |= more
             idle = min(idle, wait)
-        for error in errors:  # Their tickets stay due, so the loop must back off.
+        for error in failed.values():
             raise error
         return idle
 
@@ -129,7 +131,7 @@ class Dispatcher(Generic[C]):
         """Record finished calls, and renew the leases of open ones."""
         if monotonic() - self._renewed_at >= IDLE:
             await self._renew()
-        failed: dict[str, Exception] = {}
+        failed: Failed = {}
         if done := self._done[:BATCH]:
             failed = await self._store.run(partial(self._record, done))
             del self._done[: len(done)]
@@ -177,26 +179,26 @@ class Dispatcher(Generic[C]):
         crowded = len(self._pacer.open) >= _MOST_HELD * 3 // 4 or self._held_bytes >= _MOST_HELD_BYTES // 4
         return min(self._per_agent, _PER_AGENT_WHEN_CROWDED) if crowded else self._per_agent
 
-    async def _take(self, select: Select, via: Feed) -> list[Exception]:
-        """Returns the errors for which tickets were left as they are."""
+    async def _take(self, select: Select, via: Feed) -> Failed:
         while self._is_full:
             self._has_room.clear()
             await self._has_room.wait()
         return await self._take_now(select, via)
 
-    async def _take_now(self, select: Select, via: Feed) -> list[Exception]:
+    async def _take_now(self, select: Select, via: Feed) -> Failed:
         async with self._claiming:
             # Shielded, or a shutdown at this moment would leave leases that nobody hands back.
             self._leasing = asyncio.create_task(self._lease(select, via))
             return await asyncio.shield(self._leasing)
 
-    async def _lease(self, select: Select, via: Feed) -> list[Exception]:
+    async def _lease(self, select: Select, via: Feed) -> Failed:
         began = monotonic()
         leases: list[_Lease[C]] = []
-        errors: list[Exception] = []
+        failed: Failed = {}
 
         def claim(transaction: Transaction) -> list[Ticket]:
-            leases[:], waiting, errors[:] = self._claim(select, via, began, transaction)
+            nonlocal failed
+            leases[:], waiting, failed = self._claim(select, via, began, transaction)
             return waiting
 
         try:
@@ -213,7 +215,7 @@ class Dispatcher(Generic[C]):
             self._pacer.submit(partial(self._call, lease))
         if waiting:
             self.on_room()  # Room may have come while the claim was being written.
-        return errors
+        return failed
 
     def _hold(self, leases: Sequence[_Lease[C]]) -> None:
         for lease in leases:
@@ -222,16 +224,17 @@ class Dispatcher(Generic[C]):
 
     def _claim(
         self, select: Select, via: Feed, began: float, transaction: Transaction
-    ) -> tuple[list[_Lease[C]], list[Ticket], list[Exception]]:
+    ) -> tuple[list[_Lease[C]], list[Ticket], Failed]:
         now, rows, share = transaction.now.timestamp(), transaction.tickets, self._share
         taken: dict[str, int] = {}
-        admitted, waiting, leases, errors = [], [], [], []
+        admitted, waiting, leases = [], [], []
+        failed: Failed = {}
         for ticket in select(transaction):
             busy = taken.get(ticket.agent) or self._in_flight.get(ticket.agent, 0)
             if ticket.stream in self._held:  # Our own call is still open, whatever the clock says.
                 rows.update(ticket.stream, next_at=now + (LEASE_SECONDS if ticket.holder else 0.05))
             elif ticket.stream in self._for_newer_nodes:
-                errors.append(self._for_newer_nodes[ticket.stream])
+                failed[ticket.stream] = self._for_newer_nodes[ticket.stream]
             elif busy >= share:
                 doubt = int(ticket.may_have_arrived)
                 rows.update(ticket.stream, next_at=now + _TURN_SECONDS, holder=None, job_may_exist=doubt)
@@ -245,7 +248,7 @@ class Dispatcher(Generic[C]):
             if isinstance(call, DAMAGE):
                 set_aside(transaction, ticket, call)
             elif isinstance(call, Exception):
-                errors.append(call)
+                failed[ticket.stream] = call
             elif call:
                 leases.append(_Lease(ticket, call, began))
         for lease in leases:
@@ -259,7 +262,7 @@ class Dispatcher(Generic[C]):
                 attempts=ticket.attempts + 1,
                 job_may_exist=doubt,
             )
-        return leases, waiting, errors
+        return leases, waiting, failed
 
     async def _call(self, lease: _Lease[C]) -> None:
         queued, agent = self._pacer.queued, lease.ticket.agent
@@ -297,7 +300,7 @@ class Dispatcher(Generic[C]):
                 self._rush.extend()
         return offers
 
-    def _record(self, done: Sequence[_Lease[C]], transaction: Transaction) -> dict[str, Exception]:
+    def _record(self, done: Sequence[_Lease[C]], transaction: Transaction) -> Failed:
         """Returns the errors of the results that this node could not record, by stream."""
         ours = self._still_ours(transaction, done)
         transaction.preload(stream for lease in done for stream in (lease.ticket.stream, lease.ticket.agent))
@@ -366,6 +369,7 @@ def _unchanged(offers: dict[str, int], phases: Sequence[Phase], transaction: Tra
     return [t for t in found if t.phase in phases and not t.holder and t.attempts == offers[t.stream]]
 
 
-def _due(transaction: Transaction, phase: Phase) -> list[Ticket]:
+def _due(phase: Phase, left_out: Collection[str], transaction: Transaction) -> list[Ticket]:
     transaction.flush()
-    return tickets.due(transaction.sql, phase, transaction.now.timestamp(), BATCH)
+    due = tickets.due(transaction.sql, phase, transaction.now.timestamp(), BATCH + len(left_out))
+    return [ticket for ticket in due if ticket.stream not in left_out][:BATCH]

@@ -1,6 +1,7 @@
 """The errand of following jobs: polls, timeouts, stops, and the last sync before a report."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import partial
 
 from timekept.adapters.agents.client import AgentClient
@@ -42,8 +43,8 @@ class FollowUps:
         return 0
 
     async def call(self, prepared: FollowUp) -> Examination:
-        async with self._client.turn(prepared[1]):
-            return await self._client.examine(*prepared)
+        async with self._client.turn(*prepared) as may_call:
+            return await self._client.examine(*prepared) if may_call else Examination()
 
     def record(
         self, transaction: Transaction, prepared: FollowUp, result: Examination, *, still_held: bool
@@ -65,7 +66,7 @@ def _prepare(transaction: Transaction, ticket: Ticket, target: Target | None) ->
         return is_revoked
 
     if transaction.attempt(DISPATCHER, settle_if_revoked):
-        plan_next_look(transaction, ticket.stream, ticket.agent)
+        plan_next_look(transaction, ticket.stream, ticket.agent, not_before=following.FIRST_POLL)
         return None
     return target, run
 
@@ -83,11 +84,15 @@ def agents_of(transaction: Transaction, due: Sequence[Ticket]) -> list[Agent]:
     return transaction.loadable(Agent, streams)
 
 
-def plan_next_look(transaction: Transaction, stream: str, agent_stream: str) -> None:
+def plan_next_look(
+    transaction: Transaction, stream: str, agent_stream: str, not_before: timedelta = timedelta()
+) -> None:
     """Hand back the lease on a run whose start is settled."""
     run, agent = transaction.peek(Run, stream), transaction.peek(Agent, agent_stream)
     if run and agent and run.needs_work:
         look_at = following.next_look_at(transaction.now, run, agent)
+        if not_before and not run.is_open:
+            look_at = max(look_at, transaction.now + not_before)
         phase = "poll" if run.is_open and look_at != run.deadline_at else "close"
         transaction.tickets.update(
             stream, phase=phase, next_at=look_at.timestamp(), holder=None, problem=None

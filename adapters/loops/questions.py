@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
 from timekept.adapters.agents.client import AgentClient
 from timekept.adapters.agents.targets import Target
+from timekept.adapters.agents.turns import AgentSilent
 from timekept.adapters.loops.follow_ups import record_examination
 from timekept.adapters.loops.loop import IDLE, RecentError
 from timekept.adapters.loops.pacer import Pacer
@@ -76,9 +78,7 @@ class Questions:
         found = None
         try:
             with suppress(TimeoutError, Unavailable, *DAMAGE):
-                time_left = question.time_left(self._store.clock()).total_seconds()
-                async with self._client.turn(question.run, give_up_after=time_left):
-                    found = await self._wait_for_answer(question, target)
+                found = await self._ask_in_turn(question, target) if target else None
         except Exception as error:
             # A skip must not rest on a bug. The clock soon brings the undecided occurrence back.
             self._open.discard(question.schedule.stream)
@@ -87,23 +87,39 @@ class Questions:
             self._answered.append(_Answered(question, target, found))
         self.on_answer()
 
-    async def _wait_for_answer(self, question: Question, target: Target | None) -> Examination | None:
+    async def _ask_in_turn(self, question: Question, target: Target) -> Examination | None:
+        now = self._store.clock()
+        time_left = question.time_left(now).total_seconds()
+        try:
+            async with self._client.turn(target, question.run, give_up_after=time_left) as may_call:
+                return await self._wait_for_answer(question, target) if may_call else None
+        except AgentSilent:
+            return (
+                Examination(past_deadline=True, stop_owed=True)
+                if self._is_timed_out(question.run, now)
+                else None
+            )
+
+    def _is_timed_out(self, run: Run, asked_at: datetime) -> bool:
+        """For an agent that stayed silent, and so does not report the job running."""
+        is_late = run.status == "running" and asked_at >= run.deadline_at
+        return is_late and not self._client.is_stopping(run)
+
+    async def _wait_for_answer(self, question: Question, target: Target) -> Examination | None:
         run, now = question.run, self._store.clock()
         patience = min(LONGEST_QUESTION, question.time_left(now))
         try:
             async with asyncio.timeout(patience.total_seconds()):
                 return await self._examine(run, target)
         except TimeoutError:
-            # An agent that stays silent for the whole wait does not report the job running.
-            silent = patience == LONGEST_QUESTION and not self._client.is_stopping(run)
-            is_over = silent and run.status == "running" and now >= run.deadline_at
+            is_over = patience == LONGEST_QUESTION and self._is_timed_out(run, now)
             return Examination(past_deadline=True) if is_over else None
 
-    async def _examine(self, run: Run, target: Target | None) -> Examination | None:
+    async def _examine(self, run: Run, target: Target) -> Examination | None:
         while run.is_open and (run.status == "declared" or run.awaits_reply):
             await asyncio.sleep(0.1)  # Its start call is giving up, perhaps on another node.
             run = await self._store.get(Run, run.workspace, run.id)
-        return await self._client.examine(target, run) if target and run.is_open else None
+        return await self._client.examine(target, run) if run.is_open else None
 
     def _record_and_decide(self, batch: list[_Answered], transaction: Transaction) -> Decided:
         transaction.preload(

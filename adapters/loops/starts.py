@@ -75,12 +75,13 @@ class Starts:
 
     def record(self, transaction: Transaction, prepared: Start, result: Answer, *, still_held: bool) -> None:
         is_revoked = transaction.attempt(DISPATCHER, partial(revocation.affects, agent=prepared.target.agent))
-        answer = LOST if is_revoked and isinstance(result, News) else result
+        never_arrived = isinstance(result, Failure) and result.reached_handler == "no"
+        answer = LOST if is_revoked and not never_arrived else result
         stream, agent = prepared.run.stream, prepared.target.agent.stream
         # A failure is counted on the attempts, and this may be run again.
         attempts = replace(prepared.attempts) if isinstance(answer, Failure) else prepared.attempts
         own_job_id = answer.job_id if isinstance(answer, News) and answer.job_id != prepared.run.id else None
-        early = early_news.take(transaction.sql, agent, own_job_id, stream) if own_job_id else None
+        early = early_news.find(transaction.sql, agent, own_job_id, stream) if own_job_id else None
 
         def record(changes: Changes) -> datetime | None:
             run = changes.at(Run, stream)
@@ -92,6 +93,8 @@ class Starts:
             return retry_at
 
         retry_at = transaction.attempt(DISPATCHER, record)
+        if early and own_job_id:
+            early_news.forget(transaction.sql, agent, own_job_id)
         if own_job_id:
             transaction.tickets.update(stream, job_id=own_job_id)
         if not still_held:

@@ -88,15 +88,15 @@ def _look_up(sql: Sql, schedule: Schedule, at: datetime) -> _Record:
     if due_at is None:
         return _Record(began_at, None)
     stream, row = schedule.stream, _decision_about(sql, schedule, due_at)
-    decision = correction = 0
-    if row:
-        correction = pauses.last_before(sql, stream, "corrected", due_at)
-        reopened = correction > row["position"] and row["outcome"] != "fired"
-        decision = 0 if reopened else row["position"]
+    decision, correction = 0, pauses.standing_correction(sql, stream, due_at)
+    if not correction:
+        began_at = schedule.created_at
+    if row and (row["position"] > correction or row["outcome"] == "fired"):
+        decision = row["position"]
     pause = pauses.last_before(sql, stream, "paused", due_at)
     resume = pauses.first_from(sql, stream, "resumed", due_at)
     # A resume by a clock that ran ahead bears a later time, but took effect with the correction that followed it.
-    was_resumed = pause < resume < pauses.last_before(sql, stream, "corrected", due_at)
+    was_resumed = pause < resume < correction
     if was_resumed or pause <= pauses.last_before(sql, stream, "resumed", due_at):
         return _Record(began_at, due_at, decision, correction)
     return _Record(began_at, due_at, decision, correction, pause, resume if resume > pause else 0)

@@ -58,6 +58,7 @@ PAUSE_HEADINGS: dict[PauseReason, str] = {
     "too_many_failures": "Too many failures in a row",
     "calendar_unusable": "The calendar cannot be worked out",
     "cannot_process": "Something could not be read",
+    "completed_by_wrong_clock": "Completed too soon by a wrong clock",
 }
 STARTERS = {
     "": "Started by anyone",

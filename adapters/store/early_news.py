@@ -13,10 +13,15 @@ def keep(sql: Sql, agent: str, job_id: str, news: News, now: datetime) -> None:
     EARLY_NEWS.insert(sql, [row], "keep")
 
 
-def take(sql: Sql, agent: str, job_id: str, run: str) -> News | None:
+def find(sql: Sql, agent: str, job_id: str, run: str) -> News | None:
     """News from before the run was about another job with the same id. Nodes' clocks cannot tell which came first."""
-    statement = "DELETE FROM early_news WHERE agent = ? AND job_id = ? RETURNING status, message, position"
-    for status, message, position in sql.all(statement, (agent, job_id)):
+    query = "SELECT status, message, position FROM early_news WHERE agent = ? AND job_id = ?"
+    for status, message, position in sql.all(query, (agent, job_id)):
         if position >= log.first_entries(sql, [run])[0].position:
             return News(status, message=message)
+        forget(sql, agent, job_id)
     return None
+
+
+def forget(sql: Sql, agent: str, job_id: str) -> None:
+    sql.execute("DELETE FROM early_news WHERE agent = ? AND job_id = ?", (agent, job_id))

@@ -115,6 +115,8 @@ class Rules:
                 account.resumed(event)
             case schedules.ScheduleCorrected():
                 account.corrected(event)
+            case schedules.CorrectionUndone():
+                account.correction_undone(event)
             case schedules.ScheduleCompleted():
                 account.completed(event)
                 del self._schedules[id]

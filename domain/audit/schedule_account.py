@@ -36,6 +36,8 @@ class ScheduleAccount:
         self._created_at = self._planned_at = created.at
         self._decided_until: datetime | None = None
         self._runs = 0
+        self._has_fired = False
+        self._reopened_until: set[datetime] = set()
         self._latest_fired: list[datetime] = []
         self._has_forgotten_firings = False
         self._not_inherited: frozenset[datetime] = frozenset()
@@ -51,7 +53,9 @@ class ScheduleAccount:
     @property
     def can_be_reopened(self) -> bool:
         """Whether a correction could find a time for it once it is completed."""
-        return self._runs != self.terms.max_runs and not (self.terms.calendar.kind == "once" and self._runs)
+        return self._runs != self.terms.max_runs and not (
+            self.terms.calendar.kind == "once" and self._has_fired
+        )
 
     def fired(self, event: events.ScheduleFired) -> None:
         self._decide(event.due_at, event.at)
@@ -67,6 +71,7 @@ class ScheduleAccount:
                 f"it caught up on {named(event.due_at)}, though {named(event.next_due_at)} had come"
             )
         self._runs += 1
+        self._has_fired = True
         self._tally.fired += 1
         self._latest_fired.append(event.due_at)
         if len(self._latest_fired) > _FIRINGS_REMEMBERED:
@@ -128,12 +133,21 @@ class ScheduleAccount:
             if not (self._has_forgotten_firings and moment < max(known | self._not_inherited)):
                 raise Violation(f"it passes {named(moment)} off as fired")
         self.times.already_fired = tuple(sorted(event.already_fired))
+        self._reopened_until.add(max(self._planned_at, self._decided_until or was))
         self._decided_until = self._planned_at = event.at
         if self._is_paused != (event.next_due_at is None):
             raise Violation("its correction must give a next time, unless it is paused")
         if not self._is_paused:
             self._plan(event.at, event.next_due_at)
         self._tally.corrections += 1
+
+    def correction_undone(self, event: events.CorrectionUndone) -> None:
+        until = event.decided_until
+        if not (until in self._reopened_until and self.next_due_at == event.due_at <= until <= event.at):
+            raise Violation("it passes over times that no correction had reopened")
+        self._reopened_until.remove(until)
+        self.times.check_next(until, event.next_due_at, was_due=False)
+        self._planned_at, self._decided_until, self.next_due_at = event.at, until, event.next_due_at
 
     def completed(self, event: events.ScheduleCompleted) -> None:
         if event.reason == "max_runs_reached":

@@ -3,13 +3,28 @@
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
+from typing import NamedTuple
 
 from timekept.domain.changes import Changes
 from timekept.domain.commands import workspaces
 from timekept.domain.commands.occurrences import UNUSABLE_CALENDAR
 from timekept.domain.run import Run
-from timekept.domain.schedule import Schedule, ScheduleCorrected, next_unfired
+from timekept.domain.schedule import (
+    CLOCK_SKEW,
+    CorrectionUndone,
+    Schedule,
+    ScheduleCorrected,
+    SchedulePaused,
+    next_unfired,
+)
 from timekept.domain.workspace import SlotTaken
+
+
+class Jump(NamedTuple):
+    """A step forward that a running node saw its clock make. An outage is not one."""
+
+    before: datetime
+    after: datetime
 
 
 def correct(changes: Changes, schedule: Schedule, max_firings: int | None = None) -> bool:
@@ -26,7 +41,7 @@ def correct(changes: Changes, schedule: Schedule, max_firings: int | None = None
     # Past ones are kept too, since the clock may step back again.
     fired = tuple(sorted({*schedule.already_fired, *ahead}))
     next_due_at = None if schedule.status == "paused" else _next_time(changes.now, schedule, fired)
-    if schedule.status == "completed":
+    if was_completed := schedule.status == "completed":
         if next_due_at is None:
             return True
         workspace = workspaces.get(changes, schedule.workspace)
@@ -42,7 +57,25 @@ def correct(changes: Changes, schedule: Schedule, max_firings: int | None = None
         next_due_at=next_due_at,
         agent=schedule.terms.agent,
     )
+    if was_completed:  # People were told that it had ended for good, and may have acted on that.
+        changes.record(
+            schedule, SchedulePaused, agent=schedule.terms.agent, reason="completed_by_wrong_clock"
+        )
     return True
+
+
+def undo_if_jumped_over(changes: Changes, schedule: Schedule, jump: Jump) -> None:
+    """Otherwise a clock that was behind for a moment would make up a run for a time that had passed or was skipped."""
+    reached = min(changes.now, jump.after + CLOCK_SKEW)
+    until = max((each for each in schedule.reopened_until if jump.before < each <= reached), default=None)
+    if until and (due_at := schedule.next_due_at) and due_at <= until:
+        changes.record(
+            schedule,
+            CorrectionUndone,
+            due_at=due_at,
+            decided_until=until,
+            next_due_at=schedule.next_after(until),
+        )
 
 
 def _fired_ahead(changes: Changes, schedule: Schedule) -> Iterator[datetime]:

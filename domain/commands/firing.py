@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
-from timekept.domain.commands import following, occurrences
+from timekept.domain.commands import correcting, following, occurrences, revocation
 from timekept.domain.commands.declaring import Meter, declare
 from timekept.domain.ids import occurrence_run_id
 from timekept.domain.run import Run
@@ -36,14 +36,18 @@ class Question:
 
 
 def decide_due(
-    changes: Changes, workspace: str, schedule_ids: Iterable[str], asked: Collection[str] = ()
+    changes: Changes,
+    workspace: str,
+    schedule_ids: Iterable[str],
+    asked: Collection[str] = (),
+    jump: correcting.Jump | None = None,
 ) -> list[Question]:
     """Decide what is due among one workspace's schedules. `asked` holds the keys of questions already put."""
     meter = Meter(changes, workspace)
     questions = []
     for schedule_id in schedule_ids:
         schedule = changes.get(Schedule, workspace, schedule_id)
-        if question := _decide(meter, schedule, asked):
+        if question := _decide(meter, schedule, asked, jump):
             questions.append(question)
         occurrences.complete_if_done(changes, schedule)
     meter.record()
@@ -64,9 +68,13 @@ def set_aside(changes: Changes, schedule: Schedule, reason: PauseReason = "canno
         )
 
 
-def _decide(meter: Meter, schedule: Schedule, asked: Collection[str]) -> Question | None:
+def _decide(
+    meter: Meter, schedule: Schedule, asked: Collection[str], jump: correcting.Jump | None
+) -> Question | None:
     changes, timetable = meter.changes, schedule.timetable
     try:
+        if jump and schedule.reopened_until:
+            correcting.undo_if_jumped_over(changes, schedule, jump)
         due_at = occurrences.latest_due(changes, schedule)
         if due_at is None or (start_at := timetable.start_of(due_at)) > changes.now:
             return None
@@ -90,7 +98,9 @@ def _decide(meter: Meter, schedule: Schedule, asked: Collection[str]) -> Questio
     previous = changes.get(Run, schedule.workspace, schedule.last_run_id) if schedule.last_run_id else None
     if previous and previous.is_open:
         question = Question(schedule, previous, due_at, next_due_at)
-        if following.worth_asking(changes, previous) and question.key not in asked:
+        if meter.workspace.has_revoked(changes.get(Agent, schedule.workspace, previous.agent)):
+            revocation.settle(changes, previous)  # A predecessor's run may be another agent's.
+        elif following.worth_asking(changes, previous) and question.key not in asked:
             return question
         if previous.is_open:
             changes.record(

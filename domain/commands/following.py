@@ -66,6 +66,8 @@ def examined(changes: Changes, run: Run, found: Examination) -> None:
         _check_end(changes, run, found)
     if found.past_deadline and run.is_open:
         _time_out(changes, run, found)
+        if found.stop_owed and not run.stop_sent:
+            ending.request_stop(changes, run)
     correct_deadline(changes, run)
     had_last_sync = found.synced is not None and not found.before_the_end
     if report_was_owed and (had_last_sync or not ending.agent_of(changes, run).capabilities.sync_action):

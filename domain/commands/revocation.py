@@ -4,7 +4,7 @@ from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
 from timekept.domain.commands import ending, following, reports, workspaces
 from timekept.domain.news import Examination
-from timekept.domain.run import Run, StopSent
+from timekept.domain.run import EndChecked, Run
 
 
 def affects(changes: Changes, agent: Agent) -> bool:
@@ -17,6 +17,10 @@ def settle(changes: Changes, run: Run) -> None:
     following.examined(changes, run, Examination())
     if run.is_open and changes.now >= run.deadline_at:
         ending.finish(changes, run, "unconfirmed", "agent_key_revoked", confirmed=False)
-    if run.stop_owed:
-        changes.record(run, StopSent, answered=False)
     reports.close(changes, run)
+    if (
+        run.stop_owed
+        and run.finished_at
+        and abs(changes.now - run.finished_at).total_seconds() >= run.timeout_seconds
+    ):
+        changes.record(run, EndChecked, confirmed=False)  # Until then, the stop waits for a live key.

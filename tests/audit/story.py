@@ -112,6 +112,7 @@ def _a_wrong_clock(world, team):
     team.manager.post(f"schedules/{wrong}/resume")
     world.go_to("2027-03-01T11:00Z")
     world.wait(10)
+    world.go_to("2027-03-01T13:10Z")  # Back to where it was, which undoes the correction.
     team.manager.post(f"schedules/{wrong}/cancel")
     world.go_to("2027-03-02T07:30Z")
     world.wait(10)

@@ -72,6 +72,10 @@ BROKEN = {
         lambda: H().at("04:00").miss("01:00", "03:00", "04:00").fire("04:00", "05:00").at("00:40")
         .add("schedule.corrected", was_decided_until=t("04:00"), already_fired=[t("04:00")], next_due_at=t("02:00")),
         "schedule.corrected", "by the calendar"),
+    "times are passed over as if a correction were undone": (
+        lambda: H().at("02:30").add(
+            "schedule.correction_undone", due_at=t("01:00"), decided_until=t("02:10"), next_due_at=t("03:00")),
+        "schedule.correction_undone", "no correction had reopened"),
     "a skip blames a key that is live": (
         lambda: H().at("01:00").skip("01:00", "02:00", "agent_key_revoked"), "schedule.skipped", "key is live"),
     "a skip blames a run that had ended": (

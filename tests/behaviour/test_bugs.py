@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.behaviour.steps import decisions, ending, fired, outage, start_now, state, statuses, t, visit
+from tests.behaviour.steps import decisions, ending, fired, outage, start_now, state, statuses, t, tell, visit
+from tests.support.fake_agent import captured_reply
 from tests.support.world import HOURLY
 from timekept.adapters.agents import client
+from timekept.adapters.loops import dispatcher
 from timekept.domain.commands import firing, following, starting
 from timekept.domain.schedule import ScheduleCreated
 from timekept.domain.timetable import Timetable
@@ -96,3 +98,30 @@ def test_a_bug_in_asking_about_the_previous_run_causes_no_skip(team, monkeypatch
         assert stays_unready(team)
     team.world.wait(10)
     assert (fired(team, schedule), state(team, schedule)) == ([t("01:00"), t("02:00")], ("active", None))
+
+
+def test_more_runs_than_a_batch_that_meet_a_bug_hold_up_no_other(world, monkeypatch):
+    monkeypatch.setattr(dispatcher, "BATCH", 3)
+    unlucky, sound, may_call = world.team(), world.team("globex"), starting.may_call
+    monkeypatch.setattr(
+        starting,
+        "may_call",
+        lambda c, run, a: (failing() if run.workspace == "acme" else may_call)(c, run, a),
+    )
+    for _ in range(7):
+        start_now(unlucky)
+    start_now(sound)
+    world.wait(2)
+    assert (statuses(sound), statuses(unlucky)) == (["running"], ["declared"] * 7)
+
+
+def test_a_bug_in_recording_a_reply_does_not_lose_the_end_that_came_before_it(team, monkeypatch):
+    team.agent.scripted["job.start"].append(captured_reply("job.start.ok"))
+    team.agent.delays["job.start"] = 1
+    run = start_now(team)
+    tell(team, "job-1", "failed")
+    with monkeypatch.context() as bug:
+        bug.setattr(starting, "answered", failing())
+        team.world.wait(2)
+    team.world.wait(1.5)
+    assert ending(team, run) == ("failed", "agent_event")

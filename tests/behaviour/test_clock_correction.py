@@ -1,8 +1,10 @@
 """Schedules come back by themselves from a clock that ran ahead."""
 
+from datetime import timedelta
+
 import pytest
 
-from tests.behaviour.steps import act, fired, jump, once, outage, outcomes, state, t, visit
+from tests.behaviour.steps import act, fired, jump, once, outage, outcomes, state, t, tell, visit
 from tests.support.world import DAILY, HOURLY, every
 from timekept.adapters.loops import corrector
 
@@ -88,16 +90,32 @@ def test_a_schedule_paused_meanwhile_stays_paused_and_resumes_at_its_real_next_t
     assert act(quick, schedule, "resume")["next_due_at"] == t("01:00")
 
 
-def test_a_schedule_whose_end_the_wrong_clock_passed_is_active_again(quick):
+def test_a_schedule_whose_end_the_wrong_clock_passed_comes_back_paused_and_a_webhook_says_so(quick):
+    webhook = quick.manager.post("webhooks", {"url": "http://127.0.0.1:10999/hook"})["id"]
     schedule = quick.schedule(HOURLY, ends_at=t("03:00"))
     jump(quick, NEXT_YEAR)
     assert state(quick, schedule) == ("completed", None)
     come_back(quick)
-    assert quick.manager.items("schedules")[0]["status"] == "active"
+    assert quick.manager.items("schedules")[0]["pause_reason"] == "completed_by_wrong_clock"
+    assert [each["topic"] for each in quick.manager.items(f"webhooks/{webhook}/deliveries")] == [
+        "schedule.paused"
+    ]
     assert quick.manager.get("")["slots_left"] == 4
+    act(quick, schedule, "resume")
     visit(quick, "01:00", "02:00", "03:00")
     assert due_times_sent(quick) == [t("03:00"), t("01:00"), t("02:00")]
     assert (state(quick, schedule), quick.manager.get("")["slots_left"]) == (("completed", None), 5)
+
+
+def test_so_does_a_once_that_a_resume_completed_unfired(quick):
+    schedule = quick.schedule(HOURLY, max_runs=3)
+    visit(quick, "01:00")
+    successor = act(quick, schedule, "replace", {"calendar": once(t("05:00"))})["id"]
+    act(quick, successor, "pause")
+    jump(quick, NEXT_YEAR)
+    act(quick, successor, "resume")
+    come_back(quick, "01:10")
+    assert act(quick, successor, "resume")["next_due_at"] == t("05:00")
 
 
 def test_such_a_schedule_waits_for_a_slot_and_is_reported_until_then(world):
@@ -109,7 +127,7 @@ def test_such_a_schedule_waits_for_a_slot_and_is_reported_until_then(world):
     assert (state(team, schedule), schedules_ahead(team)) == (("completed", None), 1)
     act(team, other, "cancel")
     world.wait(corrector.RETRY_SECONDS + 2)
-    assert (state(team, schedule), schedules_ahead(team)) == (("active", None), 0)
+    assert (state(team, schedule), schedules_ahead(team)) == (("paused", "completed_by_wrong_clock"), 0)
 
 
 def test_a_schedule_that_has_had_all_its_runs_stays_completed(quick):
@@ -146,3 +164,50 @@ def test_more_schedules_than_a_batch_are_all_corrected(world, monkeypatch):
     jump(team, NEXT_YEAR)
     come_back(team)
     assert [team.show(each)["next_due_at"] for each in schedules] == [t("01:00")] * 5
+
+
+def step_back_for_a_moment(team, time):
+    now = team.world.clock()
+    come_back(team, time)
+    come_back(team, (now + timedelta(seconds=4)).isoformat())
+
+
+def why(team, schedule, at):
+    return team.viewer.get(f"schedules/{schedule}/why", at=at)["outcome"]
+
+
+def test_a_clock_that_was_behind_for_a_moment_runs_nothing_from_before_the_creation(quick):
+    schedule = quick.schedule(DAILY)
+    step_back_for_a_moment(quick, "2027-02-26T00:30:00Z")
+    assert (outcomes(quick, schedule), quick.show(schedule)["next_due_at"]) == ([], t("06:00"))
+    assert why(quick, schedule, "2027-02-28T06:00:00Z") == "before_creation"
+
+
+def test_nor_a_time_that_passed_in_a_pause(quick):
+    schedule = quick.schedule(DAILY)
+    act(quick, schedule, "pause")
+    jump(quick, "06:30")
+    act(quick, schedule, "resume")
+    step_back_for_a_moment(quick, "05:30")
+    assert (outcomes(quick, schedule), why(quick, schedule, t("06:00"))) == ([], "during_pause")
+
+
+def test_nor_a_time_that_was_skipped(team):
+    schedule = team.schedule(HOURLY, timeout_seconds=86400)
+    visit(team, "01:00", "02:00")
+    tell(team, team.runs()[0]["id"])
+    jump(team, "02:30")
+    step_back_for_a_moment(team, "01:30")
+    visit(team, "03:00")
+    assert (outcomes(team, schedule), why(team, schedule, t("02:00"))) == (
+        ["fired", "skipped", "fired"],
+        "skipped",
+    )
+
+
+def test_such_a_moment_leaves_an_earlier_correction_standing(quick):
+    schedule = quick.schedule(HOURLY)
+    jump(quick, NEXT_YEAR)
+    come_back(quick)
+    step_back_for_a_moment(quick, "2027-02-28T22:30:00Z")
+    assert (why(quick, schedule, t("01:00")), quick.show(schedule)["next_due_at"]) == ("upcoming", t("01:00"))

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.behaviour.steps import fired, t, visit
+from tests.support.virtual_time import at
 from tests.support.world import HOURLY
 
 SCHEDULES = 300
@@ -24,6 +25,8 @@ def crowd(sqlite_world):
     agent.open = agent.most_open = 0
 
     async def counted(headers, body):
+        if b'"idempotency_key"' in body:  # Starts have a limit of their own.
+            return await handle(headers, body)
         agent.open += 1
         agent.most_open = max(agent.most_open, agent.open)
         try:
@@ -40,16 +43,29 @@ def outcomes_at(team, time):
     return Counter(each["outcome"] for each in found)
 
 
-@pytest.mark.parametrize("time", ["02:00", "03:00"], ids=["before the timeout", "after it"])
-def test_an_agent_that_hangs_gets_fifty_calls_at_once_and_holds_up_no_decision_for_long(crowd, time):
+@pytest.mark.parametrize(("time", "outcome"), [("02:00", "skipped"), ("03:00", "fired")])
+def test_an_agent_that_hangs_gets_fifty_calls_at_once_and_each_timeout_is_settled_first(crowd, time, outcome):
     crowd.agent.delays.update({"job.sync": 3000, "job.stop": 3000})
     other = crowd.world.team("globex")
     other.agent.starts_as = "completed"
     schedule = other.schedule(HOURLY)
-    visit(crowd, time)
+    crowd.world.clock.set(at(t(time)))
+    crowd.world.wait(1.5)
     assert t(time) in fired(other, schedule)
     crowd.world.wait(11)
-    assert (crowd.agent.most_open, outcomes_at(crowd, time).total()) == (50, SCHEDULES)
+    assert (crowd.agent.most_open, outcomes_at(crowd, time)) == (50, {outcome: SCHEDULES})
+    crowd.world.wait(120)
+    stopped = {call["job_id"] for call in crowd.agent.calls("job.stop")}
+    assert len(stopped) == (SCHEDULES if outcome == "fired" else 0)
+
+
+def test_questions_that_wait_their_turn_are_not_sent_once_the_key_is_revoked(crowd):
+    crowd.agent.delays["job.sync"] = 4
+    visit(crowd, "02:00")
+    crowd.admin.ok("DELETE", f"keys/{crowd.agent_key.id}")
+    calls = len(crowd.agent.requests)
+    crowd.world.wait(30)
+    assert len(crowd.agent.requests) == calls
 
 
 def test_a_slow_agent_is_asked_about_every_run_so_that_no_ended_one_causes_a_skip(crowd):

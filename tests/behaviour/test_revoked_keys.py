@@ -1,5 +1,7 @@
 """Once the key that registered an agent is revoked, its address is no longer trusted."""
 
+import pytest
+
 from tests.behaviour.steps import (
     SMOKE,
     decisions,
@@ -70,12 +72,30 @@ def test_an_open_run_is_not_asked_about_and_its_timeout_is_no_failure(graded):
     assert (run_of(graded, run)["has_report"], state(graded, schedule)) == (False, ("active", None))
 
 
-def test_a_cancel_sends_no_stop(team):
+@pytest.mark.parametrize(("registers_at", "stops"), [("00:40", 1), ("02:00", 0)])
+def test_a_cancels_stop_waits_for_a_live_key_as_long_as_the_runs_timeout(team, registers_at, stops):
     run = start_now(team)
     calls = revoke(team)
     team.manager.post(f"runs/{run}/cancel")
+    visit(team, registers_at)
+    team.world.wait(3)
+    assert (len(team.agent.requests), team.events("run.stop_sent")) == (calls, [])
+    team.agent_key = team.key("agent")
+    team.register()
     team.world.wait(5)
-    assert (len(team.agent.requests), team.admin.get("/v1/status")["tickets"]["close"]) == (calls, 0)
+    assert (len(team.agent.calls("job.stop")), team.admin.get("/v1/status")["tickets"]["close"]) == (stops, 0)
+
+
+def test_a_run_that_a_successor_took_over_from_that_agent_is_not_asked_about(team):
+    schedule, old_key = team.schedule(HOURLY, timeout_seconds=5400), team.agent_key
+    visit(team, "01:00")
+    team.agent_key = team.key("agent")
+    team.add_agent("second")
+    successor = team.manager.post(f"schedules/{schedule}/replace", {"agent": "second"})["id"]
+    team.agent_key = old_key
+    calls = revoke(team)
+    visit(team, "02:00", "03:00")
+    assert (len(team.agent.requests), fired(team, successor)) == (calls, [t("03:00")])
 
 
 def test_replies_that_were_on_their_way_bring_no_verdict_and_no_ending(graded):

@@ -56,6 +56,7 @@ class Faults:
             self._set_one_clock_wrong: 2,
             self._step_all_clocks: 2,
             self._run_all_clocks_ahead: 0 if self._world.plan.crowd else 1,
+            self._put_all_clocks_behind: 0 if self._world.plan.crowd else 1,
             self._replace_behind_a_firing: 0 if self._world.plan.crowd else 1,
         }
         if self._world.plan.has_bus:
@@ -139,7 +140,14 @@ class Faults:
 
     def _run_all_clocks_ahead(self, _):
         self._note("all clocks ahead and back")
-        seconds, lasts = self._chance.choice([150, 7200, 366 * 86_400]), self._chance.uniform(1, 15)
+        self._step_and_return(self._chance.choice([150, 7200, 366 * 86_400]))
+
+    def _put_all_clocks_behind(self, _):
+        self._note("all clocks behind and back")
+        self._step_and_return(-self._chance.choice([150, 7200]))
+
+    def _step_and_return(self, seconds):
+        lasts = self._chance.uniform(1, 15)
         self._world.step_clocks(seconds)
         self._world.loop.call_later(lasts, self._world.step_clocks, -seconds)
         self.disturb(lasts)

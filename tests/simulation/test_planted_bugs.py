@@ -89,7 +89,7 @@ def test_a_successor_that_forgets_what_was_decided(monkeypatch, rule):
 
 
 def test_a_clock_that_corrects_nothing(monkeypatch):
-    monkeypatch.setattr(corrector, "_correct_batch", lambda streams, transaction: [])
+    monkeypatch.setattr(corrector, "_correct_batch", lambda streams, transaction: {})
     assert caught().rule == "schedules return from a wrong clock"
 
 

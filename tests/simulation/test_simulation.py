@@ -19,7 +19,7 @@ _FAULTS = {
     *("failure before a commit", "failure after a commit", "database away", "bus back empty"),
     *("message lost", "message late", "message repeated", "request lost", "reply lost"),
     *("one clock wrong", "all clocks back", "all clocks forward"),
-    *("all clocks ahead and back", "replaced behind a firing", "restore"),
+    *("all clocks ahead and back", "all clocks behind and back", "replaced behind a firing", "restore"),
 }
 # Keys and webhooks take no part.
 _LEFT_OUT = ("workspace.key", "workspace.webhook")
