@@ -11,6 +11,7 @@ from timekept.domain.news import Answer, Failure
 from timekept.domain.run import FAILURES, Run, RunFinished, RunOverdue
 from timekept.domain.schedule import (
     PAUSES_BY_PEOPLE,
+    ScheduleCorrected,
     ScheduleFired,
     ScheduleMissed,
     SchedulePaused,
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from timekept.adapters.operations.status import Status
 
 _LATENESS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-_NOTABLE = {ScheduleSkipped, ScheduleMissed, SchedulePaused, RunFinished, RunOverdue}
+_NOTABLE = {ScheduleCorrected, ScheduleSkipped, ScheduleMissed, SchedulePaused, RunFinished, RunOverdue}
 log = structlog.get_logger()
 
 
@@ -120,6 +121,12 @@ class Metrics:
                     self._occurrences.labels("paused", event.reason).inc()
                 if event.reason not in PAUSES_BY_PEOPLE:
                     log.warning("schedule paused itself", **place, reason=event.reason)
+            case ScheduleCorrected():
+                log.warning(
+                    "schedule corrected after a wrong clock",
+                    **place,
+                    was_decided_until=str(event.was_decided_until),
+                )
             case RunOverdue():
                 self._overdue.inc()
                 log.warning("run overdue", **place)

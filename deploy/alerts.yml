@@ -23,14 +23,14 @@ groups:
           summary: "A backup is being served, and calls nobody until `timekept restore confirm`."
 
       - alert: TimekeptNothingFires
-        expr: max(timekept_oldest_due_seconds) > 30
+        expr: max(timekept_oldest_due_seconds unless timekept_restore_unconfirmed == 1) > 30
         for: 1m
         labels: {severity: page}
         annotations:
           summary: "An occurrence has waited {{ $value | humanizeDuration }} for a clock."
 
       - alert: TimekeptNothingStarts
-        expr: max(timekept_oldest_start_seconds) > 30
+        expr: max(timekept_oldest_start_seconds unless timekept_restore_unconfirmed == 1) > 30
         for: 1m
         labels: {severity: warning}
         annotations:

@@ -4,7 +4,7 @@ from timekept.domain.schedule import PauseReason
 
 KEY_REVOKED = (
     "The key that registered the agent is revoked, so the agent is not called.",
-    "Start it with a new key from `timekept agent env`; its schedules then go on by themselves.",
+    "Start it with a new agent key, and its schedules go on by themselves.",
 )
 
 PAUSES: dict[PauseReason, tuple[str, str]] = {
@@ -44,7 +44,7 @@ OCCURRENCES: dict[str, str] = {
     "schedule_paused": "The schedule was paused before the clock reached this time.",
     "schedule_cancelled": "The schedule was cancelled before the clock reached this time.",
     "schedule_replaced": "The schedule was replaced before the clock reached this time.",
-    "clock_away": "No clock was running at the time, and missed runs are not caught up.",
+    "clock_away": "No clock reached it in time, and missed runs are not caught up.",
 } | {reason: why for reason, (why, _) in PAUSES.items()}
 
 RUNS: dict[str, str] = {

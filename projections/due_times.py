@@ -1,6 +1,6 @@
 """The clock's index of active and paused schedules. It is committed together with the events.
 
-`wake_at` is a hint, which the clock may put off. The aggregate decides.
+`wakes_at` is a hint, which the clock may put off. The aggregate decides.
 """
 
 from datetime import datetime
@@ -17,12 +17,12 @@ VIEW = View(
             "stream": "text",
             "workspace": "text",
             "agent": "text",
-            "wake_at": "time",
+            "wakes_at": "time",
             "planned_at": "time",
             "unreadable": "flag",
         },
         indexes=(
-            "(wake_at, stream) WHERE wake_at IS NOT NULL",
+            "(wakes_at, stream) WHERE wakes_at IS NOT NULL",
             "(workspace, agent)",
             "(stream) WHERE unreadable = 1",
         ),
@@ -33,12 +33,12 @@ VIEW = View(
 
 @VIEW.on(events.ScheduleCreated)
 def _created(rows: Rows, event: events.ScheduleCreated, _: int) -> None:
-    wake_at = event.next_due_at.timestamp()
+    wakes_at = event.next_due_at.timestamp()
     rows.put(
         event.originator_id,
         workspace=event.workspace,
         agent=event.terms.agent,
-        wake_at=wake_at,
+        wakes_at=wakes_at,
         planned_at=event.at.timestamp(),
     )
 
@@ -53,12 +53,12 @@ def _created(rows: Rows, event: events.ScheduleCreated, _: int) -> None:
 def _moved_on(
     rows: Rows, event: events.OccurrenceDecided | events.ScheduleResumed | events.CorrectionUndone, _: int
 ) -> None:
-    rows.update(event.originator_id, wake_at=seconds(event.next_due_at), planned_at=event.at.timestamp())
+    rows.update(event.originator_id, wakes_at=seconds(event.next_due_at), planned_at=event.at.timestamp())
 
 
 @VIEW.on(events.SchedulePaused)
 def _paused(rows: Rows, event: events.SchedulePaused, _: int) -> None:
-    rows.update(event.originator_id, wake_at=None)
+    rows.update(event.originator_id, wakes_at=None)
     if event.due_at:
         rows.update(event.originator_id, planned_at=event.at.timestamp())
 
@@ -71,7 +71,7 @@ def _corrected(rows: Rows, event: events.ScheduleCorrected, _: int) -> None:
             event.originator_id,
             workspace=event.workspace,
             agent=event.agent,
-            wake_at=event.next_due_at.timestamp(),
+            wakes_at=event.next_due_at.timestamp(),
             planned_at=event.at.timestamp(),
         )
 
@@ -82,26 +82,26 @@ def _ended(rows: Rows, event: events.ScheduleCancelled | events.ScheduleComplete
 
 
 def earliest(sql: Sql) -> float | None:
-    found: float | None = one(sql, "SELECT min(wake_at) FROM due_times WHERE wake_at IS NOT NULL")
+    found: float | None = one(sql, "SELECT min(wakes_at) FROM due_times WHERE wakes_at IS NOT NULL")
     return found
 
 
 def due(sql: Sql, now: datetime, limit: int) -> list[str]:
     """Streams in due order. A workspace's schedules for one instant come together."""
-    query = "SELECT stream FROM due_times WHERE wake_at <= ? ORDER BY wake_at, stream LIMIT ?"
+    query = "SELECT stream FROM due_times WHERE wakes_at <= ? ORDER BY wakes_at, stream LIMIT ?"
     return [stream for (stream,) in sql.all(query, (now.timestamp(), limit), width=1)]
 
 
 def are_many(sql: Sql, until: float, count: int) -> bool:
     """Whether at least so many are due by then."""
-    return bool(sql.all("SELECT 1 FROM due_times WHERE wake_at <= ? LIMIT 1 OFFSET ?", (until, count - 1)))
+    return bool(sql.all("SELECT 1 FROM due_times WHERE wakes_at <= ? LIMIT 1 OFFSET ?", (until, count - 1)))
 
 
 def upcoming(sql: Sql, after: tuple[float, str], until: datetime, limit: int) -> list[tuple[float, str]]:
     """Wake times and streams, in the same order."""
     return sql.all(
-        "SELECT wake_at, stream FROM due_times WHERE (wake_at, stream) > (?, ?) AND wake_at <= ? "
-        "ORDER BY wake_at, stream LIMIT ?",
+        "SELECT wakes_at, stream FROM due_times WHERE (wakes_at, stream) > (?, ?) AND wakes_at <= ? "
+        "ORDER BY wakes_at, stream LIMIT ?",
         (*after, until.timestamp(), limit),
     )
 

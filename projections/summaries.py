@@ -29,12 +29,12 @@ def with_streams(sql: Sql, table: Table, streams: Collection[str]) -> list[Recor
 def wake_times(sql: Sql, workspace: str | None, limit: int) -> list[tuple[str, float | None]]:
     """Streams of `due_times`, in no order. Those of one workspace include the paused, which have no time."""
     if workspace is None:
-        return sql.all("SELECT stream, wake_at FROM due_times WHERE wake_at IS NOT NULL LIMIT ?", (limit,))
-    return sql.all("SELECT stream, wake_at FROM due_times WHERE workspace = ? LIMIT ?", (workspace, limit))
+        return sql.all("SELECT stream, wakes_at FROM due_times WHERE wakes_at IS NOT NULL LIMIT ?", (limit,))
+    return sql.all("SELECT stream, wakes_at FROM due_times WHERE workspace = ? LIMIT ?", (workspace, limit))
 
 
 def waking_between(sql: Sql, since: datetime, before: datetime, most: int) -> int:
-    filters = {"wake_at >= ?": since.timestamp(), "wake_at < ?": before.timestamp()}
+    filters = {"wakes_at >= ?": since.timestamp(), "wakes_at < ?": before.timestamp()}
     return count_up_to(sql, "due_times", filters, most)
 
 

@@ -134,7 +134,12 @@ def calendar_unusable(moment: datetime) -> str:
     return f"Nothing is recorded for {in_words(moment)}, and {_clause(PAUSES['calendar_unusable'][0])}."
 
 
-def undecided(due_at: datetime) -> str:
+def undecided(due_at: datetime, *, is_backup: bool) -> str:
+    if is_backup:
+        return (
+            f"It fell due on {in_words(due_at)} and has no decision here: this store is a backup, and decides "
+            "nothing until an admin runs `timekept restore confirm`."
+        )
     return (
         f"It fell due on {in_words(due_at)} and has no decision yet: the clock is waiting for the agent's word "
         "on the previous run, or is behind, or is not running."

@@ -62,7 +62,7 @@ def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: J
     columns: Columns = {
         "slug": "slug",
         "version": "version",
-        "schedulable": "scheduled_start",
+        "schedulable": lambda each: "key revoked" if each["key_revoked"] else each["scheduled_start"],
         "policy": "policy_version",
         "url": "url",
     }

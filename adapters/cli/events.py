@@ -89,6 +89,11 @@ def _live(client: Client, after: str) -> Iterator[dict[str, Any]]:
                         yield json.loads(data)
                     after, data = id, None
         except (Unreachable, Refused) as failure:
+            if was_connected and isinstance(failure, Refused) and failure.status == 422:
+                raise Failure(
+                    "The store was restored from a backup, which forgot the last event shown. "
+                    "Begin again with --from-start, or with --after an earlier event."
+                ) from None
             if not was_connected or (isinstance(failure, Refused) and failure.status < 500):
                 raise
         if is_connected:

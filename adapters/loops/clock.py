@@ -159,14 +159,14 @@ def _correct_hint(transaction: Transaction, stream: str, awaits_answer: bool) ->
     """Put off a schedule that was due by its hint but is still undecided, so that the clock moves on."""
     schedule, now = transaction.peek(Schedule, stream), transaction.now
     if schedule is None:  # Its own events are unreadable, so it cannot even be paused.
-        transaction.due_times.update(stream, wake_at=now.timestamp() + _SET_ASIDE_SECONDS, unreadable=1)
+        transaction.due_times.update(stream, wakes_at=now.timestamp() + _SET_ASIDE_SECONDS, unreadable=1)
     elif awaits_answer:
-        transaction.due_times.update(stream, wake_at=(now + LONGEST_QUESTION).timestamp() + 1)
+        transaction.due_times.update(stream, wakes_at=(now + LONGEST_QUESTION).timestamp() + 1)
     elif schedule.next_due_at is None:
-        transaction.due_times.update(stream, wake_at=None)
+        transaction.due_times.update(stream, wakes_at=None)
     elif schedule.next_due_at <= now:
         transaction.due_times.update(
-            stream, wake_at=schedule.timetable.start_of(schedule.next_due_at).timestamp()
+            stream, wakes_at=schedule.timetable.start_of(schedule.next_due_at).timestamp()
         )
     elif stream not in transaction.changed:
-        transaction.due_times.update(stream, wake_at=schedule.next_due_at.timestamp())
+        transaction.due_times.update(stream, wakes_at=schedule.next_due_at.timestamp())

@@ -83,6 +83,8 @@ class Projector:
                         del stored[table]
                 if name not in stored and name + SHADOW not in stored:
                     self._create(sql, name, name + SHADOW if self._inline and head else name)
+                    if head:
+                        logger.info("rebuilding a view", view=name, events=head)
 
     async def rebuild(self, names: Sequence[str]) -> None:
         def begin(sql: Sql) -> None:

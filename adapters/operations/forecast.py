@@ -39,7 +39,7 @@ def of(sql: Sql, workspace: str | None, now: datetime) -> Forecast:
     until = now + DAY
     hours = [_hour_of(now) + HOUR * number for number in range(25)]
     found = summaries.wake_times(sql, workspace, _MOST_IN_A_WORKSPACE if workspace else _MOST_CALENDARS + 1)
-    soon = {stream: wake_at for stream, wake_at in found if wake_at and wake_at < until.timestamp()}
+    soon = {stream: wakes_at for stream, wakes_at in found if wakes_at and wakes_at < until.timestamp()}
     cut_short = len(found) == _MOST_IN_A_WORKSPACE if workspace else len(found) > _MOST_CALENDARS
     if not cut_short and len(soon) <= _MOST_CALENDARS:
         loaded = [each for each in log.load(sql, list(soon)).values() if isinstance(each, Schedule)]
@@ -47,7 +47,7 @@ def of(sql: Sql, workspace: str | None, now: datetime) -> Forecast:
         if len(steps) < _MOST_STEPS:
             return Forecast(_by_hour(hours, steps))
     if workspace:
-        next_times = ((moment(wake_at), count) for wake_at, count in Counter(soon.values()).items())
+        next_times = ((moment(wakes_at), count) for wakes_at, count in Counter(soon.values()).items())
         return Forecast(_by_hour(hours, next_times), next_only=True, at_least=cut_short)
     spans = pairwise([EARLIEST, *hours[1:], until])
     counts = [summaries.waking_between(sql, *span, _MOST_IN_AN_HOUR) for span in spans]

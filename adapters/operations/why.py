@@ -9,7 +9,7 @@ from pydantic import Field
 from timekept.adapters.audit import answers
 from timekept.adapters.operations.access import READERS, Access
 from timekept.adapters.operations.shapes import Resource
-from timekept.adapters.store import log
+from timekept.adapters.store import log, restore
 from timekept.adapters.store.log import Entry
 from timekept.adapters.store.public_form import cloud_event
 from timekept.domain import run as runs
@@ -251,7 +251,11 @@ class _Inquiry:
                 "undecided", answers.calendar_unusable(due_at), entries, reason="calendar_unusable"
             )
         if start_at <= self._now:
-            return self._say("undecided", answers.undecided(due_at), entries)
+            return self._say(
+                "undecided",
+                answers.undecided(due_at, is_backup=restore.backed_up_at(self._sql) is not None),
+                entries,
+            )
         answer = answers.upcoming(due_at, start_at, excluded, self._schedule)
         return self._say("upcoming", answer, entries, reason=excluded and excluded.reason)
 

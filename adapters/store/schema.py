@@ -138,7 +138,8 @@ _MARK_NAMES = ("command", "relay", "seals", "webhooks")
 def _to_format_2(sql: Sql) -> None:
     sql.lock("log")
     # A node of format 1 checks the format only at its start. If one is still running, it would misread, seal and
-    # publish newer events. With these three names gone, it can neither commit, follow the log nor take a run.
+    # publish newer events. With these names gone, and `due_times.wake_at`, which goes when that view is rebuilt,
+    # it can neither commit, follow the log, take a run nor put off a schedule.
     sql.execute("ALTER TABLE marks RENAME TO positions")
     sql.execute("ALTER TABLE vouchers RENAME TO commit_macs")
     sql.execute("ALTER TABLE tickets RENAME COLUMN errors TO error_count")

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from tests.audit.auditor import events_in
@@ -80,6 +81,20 @@ def test_a_cursor_from_before_the_upgrade_goes_on_with_what_came_after_it(admin,
     [nightly] = admin.items("schedules", status="active")
     admin.post(f"schedules/{nightly['id']}/pause")
     assert [event["type"] for event in admin.items("events", after=last)] == ["timekept.schedule.paused"]
+
+
+@pytest.mark.parametrize(
+    "needed", ["position FROM marks", "digest FROM vouchers", "errors FROM tickets", "wake_at FROM due_times"]
+)
+def test_a_node_of_format_1_that_is_left_running_finds_nothing_to_work_on(
+    postgres, postgres_url, make_world, needed
+):
+    dumps.restore(postgres, postgres_url, gzip.decompress((DATA / "format-1/postgres.sql.gz").read_bytes()))
+    with psycopg.connect(postgres_url, autocommit=True) as old_node:
+        old_node.execute(f"SELECT {needed}")
+        make_world(database=postgres_url, roles="api")
+        with pytest.raises(psycopg.ProgrammingError, match="does not exist"):
+            old_node.execute(f"SELECT {needed}")
 
 
 def test_a_row_that_an_earlier_release_left_out_of_the_views_is_back_after_the_upgrade(

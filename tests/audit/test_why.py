@@ -217,7 +217,10 @@ def test_a_clock_correction_reopens_missed_times_and_keeps_the_fired_one(world, 
     team.manager.post(f"schedules/{schedule}/pause")
     world.go_to("2027-03-01T02:30Z")
     team.manager.post(f"schedules/{schedule}/resume")
-    world.go_to("2027-03-01T08:30Z")
+    world.crash()
+    world.clock.set(world.clock().replace(hour=8))
+    world.start()
+    world.wait()
     outcomes = [why(team, schedule, f"0{hour}:00")["outcome"] for hour in range(1, 9)]
     assert outcomes == ["fired", "during_pause", "missed", "missed", "missed", "fired", "missed", "fired"]
     early = why(team, schedule, "06:00")

@@ -115,6 +115,7 @@ def test_a_served_backup_calls_nobody_until_the_admin_confirms_it(served_backup)
     outage(team, t("02:00"))
     team.world.wait(5)
     assert (team.agent.requests, team.receiver.ids, team.occurrences(team.nightly)) == ([], [], [])
+    assert "is a backup" in team.viewer.get(f"schedules/{team.nightly}/why", at=t("01:00"))["answer"]
     for path, body in (("runs", {"agent": "reporter"}), (f"schedules/{team.nightly}/run", None)):
         assert team.manager.refused(path, body)["code"] == "restore_unconfirmed"
     team.manager.refused("/v1/restore/confirm", status=403)

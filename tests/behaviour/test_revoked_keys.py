@@ -14,6 +14,7 @@ from tests.behaviour.steps import (
     t,
     visit,
 )
+from tests.pages.visitor import Visitor
 from tests.support.world import HOURLY
 
 
@@ -35,6 +36,8 @@ def test_occurrences_are_skipped_until_a_live_key_registers_and_then_go_on_with_
     assert decisions(quick, schedule) == [(t("01:00"), "skipped", "agent_key_revoked")]
     assert "key" in quick.viewer.get(f"schedules/{schedule}/why", at=t("01:00"))["answer"]
     assert quick.viewer.get("agents/reporter")["key_revoked"]
+    page = Visitor(quick.world, quick.manager.key).open("/workspaces/acme/agents/reporter").text
+    assert ("is revoked" in page, "Start now" in page) == (True, False)
     moved = register_elsewhere(quick)
     visit(quick, "02:00")
     assert (fired(quick, schedule), len(moved.calls()), quick.agent.requests) == ([t("02:00")], 1, [])

@@ -174,7 +174,7 @@ def test_changed_due_times_are_rebuilt_before_the_clock_starts(quick, monkeypatc
 
 def test_a_wrong_due_time_fires_nothing_early_because_the_aggregate_decides(quick):
     schedule = quick.schedule(HOURLY)
-    quick.world.sql("UPDATE due_times SET wake_at = 1 RETURNING 1")
+    quick.world.sql("UPDATE due_times SET wakes_at = 1 RETURNING 1")
     quick.world.wait(2)
     assert quick.runs() == []
     visit(quick, "01:00")

@@ -150,3 +150,9 @@ def test_one_bad_sample_before_a_gap_is_not_taken_to_last(assert_alerts, alert):
 @pytest.mark.parametrize("alert", ["Unreadable", "RestoreUnconfirmed", "ReaderBehind"])
 def test_a_short_gap_does_not_repeat_the_alert_for_a_fault_that_can_last_for_days(assert_alerts, alert):
     assert_alerts(scraped(alert, ILL, 60, 2, 60), {alert: 1})
+
+
+def test_an_unconfirmed_backup_is_not_taken_for_a_missing_clock_or_dispatcher(assert_alerts):
+    alerts = ("RestoreUnconfirmed", "NothingFires", "NothingStarts")
+    series = {name: samples for alert in alerts for name, samples in scraped(alert, ILL, 60).items()}
+    assert_alerts(series, {"RestoreUnconfirmed": 1})
