@@ -16,10 +16,11 @@ from timekept.adapters.store.tickets import Ticket
 from timekept.adapters.store.transaction import Transaction
 from timekept.domain.base import Aggregate
 from timekept.domain.changes import Changes
-from timekept.domain.commands import following, revocation, starting, workspaces
+from timekept.domain.commands import following, starting, workspaces
 from timekept.domain.news import Answer, Attempts, Failure, News
 from timekept.domain.run import Feed, Run
 from timekept.domain.values import DISPATCHER
+from timekept.domain.workspace import Workspace
 from timekept.projections.tables import moment
 
 
@@ -74,9 +75,7 @@ class Starts:
         return answer
 
     def record(self, transaction: Transaction, prepared: Start, result: Answer, *, still_held: bool) -> None:
-        is_revoked = transaction.attempt(DISPATCHER, partial(revocation.affects, agent=prepared.target.agent))
-        never_arrived = isinstance(result, Failure) and result.reached_handler == "no"
-        answer = LOST if is_revoked and not never_arrived else result
+        answer = _unless_revoked(transaction, prepared.target, result)
         stream, agent = prepared.run.stream, prepared.target.agent.stream
         # A failure is counted on the attempts, and this may be run again.
         attempts = replace(prepared.attempts) if isinstance(answer, Failure) else prepared.attempts
@@ -111,6 +110,15 @@ class Starts:
             )
         else:
             plan_next_look(transaction, stream, agent)
+
+
+def _unless_revoked(transaction: Transaction, target: Target, answer: Answer) -> Answer:
+    """What a handler said counts for nothing if its agent's key was revoked meanwhile."""
+    id = target.agent.workspace
+    workspace = transaction.peek(Workspace, Workspace.stream_of(id, id))
+    if workspace is None or not workspace.has_revoked(target.agent):
+        return answer
+    return answer if isinstance(answer, Failure) and answer.reached_handler == "no" else LOST
 
 
 def _attempts(ticket: Ticket, now: datetime, via: Feed) -> Attempts:
