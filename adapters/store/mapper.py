@@ -51,7 +51,7 @@ def decode(stream: str, version: int, topic: str, state: bytes) -> AnyEvent:
     try:
         event: AnyEvent = kind.__pydantic_validator__.validate_python(facts)
     except ValidationError as error:
-        if all(each["type"] in _ADDITIONS for each in error.errors()):
+        if all(each["type"] in _ADDITIONS for each in error.errors(include_url=False, include_input=False)):
             raise Outdated(f"The event {stream}/{version}") from None
         raise
     return event
