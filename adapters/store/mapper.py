@@ -14,6 +14,7 @@ from timekept.domain.catalog import EVENTS
 
 # A release may add a field, a value or a kind of calendar without raising `class_version`.
 _ADDITIONS = ("extra_forbidden", "literal_error", "union_tag_invalid")
+_MAX_ADDITIONS = 200_000  # Twenty for each verdict of the largest report. Listing more would fill the memory.
 _TAG = re.compile(rb'\{\s*"tag":\s*"(\w+)"')
 
 
@@ -51,7 +52,8 @@ def decode(stream: str, version: int, topic: str, state: bytes) -> AnyEvent:
     try:
         event: AnyEvent = kind.__pydantic_validator__.validate_python(facts)
     except ValidationError as error:
-        if all(each["type"] in _ADDITIONS for each in error.errors(include_url=False, include_input=False)):
+        problems = error.errors(include_url=False) if error.error_count() <= _MAX_ADDITIONS else []
+        if problems and all(each["type"] in _ADDITIONS for each in problems):
             raise Outdated(f"The event {stream}/{version}") from None
         raise
     return event
