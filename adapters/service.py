@@ -98,7 +98,7 @@ class Service:
         )
         self.sealer = Sealer(self.store, self.vault)
         self.node_check = NodeCheck(self.store)
-        self.corrector = Corrector(self.store, self.views, lambda: "clock" in settings.roles)
+        self.corrector = Corrector(self.store, self.views, may_correct="clock" in settings.roles)
         self.loops: dict[str, Loop] = {}
         self._client = AgentClient(self.transport, self.vault, self.store)
         self._provisions = Provisions(self.vault, settings.issuer, storage.token_key)

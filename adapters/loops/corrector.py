@@ -1,6 +1,6 @@
 """Finds the schedules that a clock which ran ahead has put off, and corrects them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 
 class Corrector:
-    def __init__(self, store: Store, views: Projector, may_correct: Callable[[], bool]) -> None:
+    def __init__(self, store: Store, views: Projector, *, may_correct: bool) -> None:
         """A node that may not correct still reports what it finds."""
         self.schedules_ahead = 0
         self.clock_behind_seconds = 0.0
@@ -55,7 +55,7 @@ class Corrector:
         now = self._store.clock()
         ahead = await self._store.database.read(partial(due_times.planned_after, moment=now + CLOCK_SKEW))
         is_whole = True
-        if self._may_correct() and now > _EARLIEST_CREDIBLE:
+        if self._may_correct and now > _EARLIEST_CREDIBLE:
             ahead = await self._correct(ahead)
             if is_whole := await self._views.catch_up():
                 query = partial(schedules.completed_after, moment=now + CLOCK_SKEW)

@@ -2,7 +2,7 @@
 
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
-from timekept.domain.commands import reports, schedules, workspaces
+from timekept.domain.commands import reports, schedules, successors, workspaces
 from timekept.domain.errors import Refusal
 from timekept.domain.run import FAILURES, AgentMessage, Ending, Run, RunFinished, RunGivenBack, StopRequested
 from timekept.domain.schedule import FailuresCounted, Schedule
@@ -80,9 +80,8 @@ def agent_of(changes: Changes, run: Run) -> Agent:
 def _count_failures(changes: Changes, run: Run) -> None:
     if run.schedule_id is None or run.status not in (*FAILURES, "completed"):
         return
-    schedule = changes.get(Schedule, run.workspace, run.schedule_id)
-    while schedule.replaced_by:  # A successor takes over the open run.
-        schedule = changes.get(Schedule, run.workspace, schedule.replaced_by)
+    # A successor takes over the open run.
+    schedule = successors.latest(changes, changes.get(Schedule, run.workspace, run.schedule_id))
     failures = 0 if run.status == "completed" else schedule.failures + 1
     if schedule.is_live and schedule.terms.on_failure == "pause" and failures != schedule.failures:
         changes.record(schedule, FailuresCounted, run_id=run.id, failures=failures)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from timekept.domain.agent import Agent
 from timekept.domain.changes import Changes
-from timekept.domain.commands import correcting, following, occurrences, revocation
+from timekept.domain.commands import correcting, ending, following, occurrences, revocation
 from timekept.domain.commands.declaring import Meter, declare
 from timekept.domain.ids import occurrence_run_id
 from timekept.domain.run import Run
@@ -98,7 +98,7 @@ def _decide(
     previous = changes.get(Run, schedule.workspace, schedule.last_run_id) if schedule.last_run_id else None
     if previous and previous.is_open:
         question = Question(schedule, previous, due_at, next_due_at)
-        if meter.workspace.has_revoked(changes.get(Agent, schedule.workspace, previous.agent)):
+        if meter.workspace.has_revoked(ending.agent_of(changes, previous)):
             revocation.settle(changes, previous)  # A predecessor's run may be another agent's.
         elif following.worth_asking(changes, previous) and question.key not in asked:
             return question
