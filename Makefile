@@ -26,7 +26,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/deptry adapters domain projections
+	$(BIN)/deptry adapters application domain projections
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .

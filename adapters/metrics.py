@@ -1,15 +1,17 @@
 """Prometheus metrics and log lines, from the events that this node commits. Labels hold only fixed codes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from timekept.domain.base import AnyEvent
-from timekept.domain.news import Answer, Failure
-from timekept.domain.run import FAILURES, Run, RunFinished, RunOverdue
-from timekept.domain.schedule import (
+from timekept.application.store.timekept import Timekept
+from timekept.application.use_cases.status import Status
+from timekept.domain.aggregate import AnyEvent
+from timekept.domain.run.answers import Answer, Failure
+from timekept.domain.run.events import FAILURES, RunFinished, RunOverdue
+from timekept.domain.run.run import Run
+from timekept.domain.schedule.events import (
     PAUSES_BY_PEOPLE,
     ScheduleCorrected,
     ScheduleFired,
@@ -18,16 +20,14 @@ from timekept.domain.schedule import (
     ScheduleSkipped,
 )
 
-if TYPE_CHECKING:
-    from timekept.adapters.operations.status import Status
-
 _LATENESS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _NOTABLE = {ScheduleCorrected, ScheduleSkipped, ScheduleMissed, SchedulePaused, RunFinished, RunOverdue}
 log = structlog.get_logger()
 
 
-class Metrics:
-    def __init__(self, *, log_each_run: bool) -> None:
+class PrometheusMetrics:
+    def __init__(self, app: Timekept, *, log_each_run: bool) -> None:
+        app.subscribe(self._on_commit)
         self._log_each_run = log_each_run
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
@@ -77,14 +77,14 @@ class Metrics:
         elif self._log_each_run:
             log.debug("job started", **_about(run), attempt=attempt)
 
-    def on_commit(self, events: Sequence[AnyEvent]) -> None:
+    def _on_commit(self, events: Sequence[AnyEvent]) -> None:
         if fired := list(map(type, events)).count(ScheduleFired):
             self._occurrences.labels("fired", "due").inc(fired)
         for event in events:
             if type(event) in _NOTABLE:
                 self._note(event)
 
-    def render(self, status: "Status") -> bytes:
+    def render(self, status: Status) -> bytes:
         for reader in status.readers:
             self._lag.labels(reader.name).set(reader.behind)
         for loop in status.loops:

@@ -14,11 +14,12 @@ import uvicorn
 import uvloop
 
 from timekept.adapters import logs
-from timekept.adapters.api.app import create_app
+from timekept.adapters.bootstrap import running
 from timekept.adapters.data_folder import DataFolder
-from timekept.adapters.service import Service, running
 from timekept.adapters.settings import Settings
-from timekept.adapters.store.database import CannotStart, Unavailable
+from timekept.adapters.web_app import create_app
+from timekept.application.errors import CannotStart, Unavailable
+from timekept.application.use_cases.access import Service
 
 log = structlog.get_logger()
 
@@ -40,12 +41,12 @@ def serve(settings: Settings) -> None:
 
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[Service]:
-    """A node that listens. With port 0, `service.settings.port` is the one that it got."""
+    """A node that listens. With port 0, `service.public_url` has the one that it got."""
     with _listen(settings) as listener:
         settings = settings.model_copy(update={"port": listener.getsockname()[1]})
         async with running(settings) as service:
             config = uvicorn.Config(
-                create_app(service),
+                create_app(service, serves_api="api" in settings.roles),
                 log_config=None,
                 access_log=False,
                 lifespan="off",
@@ -56,10 +57,18 @@ async def serving(settings: Settings) -> AsyncIterator[Service]:
             answering = asyncio.create_task(http.serve([listener]))
             if not settings.database:
                 DataFolder(settings.data).write("url", _local_url(settings))
+            where = {"database": "PostgreSQL"} if settings.database else {"data": str(settings.data)}
+            log.info(
+                "serving",
+                url=_local_url(settings),
+                **where,
+                nats=bool(settings.nats),
+                roles=sorted(settings.roles),
+            )
             try:
                 yield service
             finally:
-                await service.drain()
+                await service.node.drain(settings.drain_seconds)
                 http.should_exit = True
                 await answering
 
@@ -73,17 +82,8 @@ async def _serve_until_signalled(settings: Settings) -> None:
 
     for each in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(each, stop)
-    async with serving(settings) as service:
+    async with serving(settings):
         gc.freeze()
-        settings = service.settings
-        where = {"database": "PostgreSQL"} if settings.database else {"data": str(settings.data)}
-        log.info(
-            "serving",
-            url=_local_url(settings),
-            **where,
-            nats=bool(settings.nats),
-            roles=sorted(settings.roles),
-        )
         await signalled.wait()
         log.info("draining")
 

@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT
 
 NodeRole = Literal["api", "clock", "relay", "dispatcher"]
-_SHORTEST_KEY = 32
+_MIN_KEY = 32
 ESCAPE_THE_PASSWORD = "In a password, write @ as %40, / as %2F, ? as %3F and # as %23"
 
 
@@ -71,8 +71,8 @@ class Settings(BaseSettings):
     @field_validator("admin_key", "secret_key", "previous_secret_key")
     @classmethod
     def _long_enough(cls, key: SecretStr | None) -> SecretStr | None:
-        if key is not None and len(key) < _SHORTEST_KEY:
-            raise PydanticCustomError("too_short", f"Must have {_SHORTEST_KEY} characters or more")
+        if key is not None and len(key) < _MIN_KEY:
+            raise PydanticCustomError("too_short", f"Must have {_MIN_KEY} characters or more")
         return key
 
     @field_validator("database")

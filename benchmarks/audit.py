@@ -16,22 +16,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.errors import BenchmarkError
-from timekept.adapters.audit.sealer import Sealer
 from timekept.adapters.cli.client import Client, Failure, connect
-from timekept.adapters.loops.projector import Projector
 from timekept.adapters.settings import Settings
-from timekept.adapters.storage import open_storage
-from timekept.adapters.store.store import Store
-from timekept.adapters.store.transaction import Transaction
-from timekept.domain.agent import Capabilities, Contact
-from timekept.domain.changes import Changes
-from timekept.domain.commands import agents, firing, following, schedules, workspaces
-from timekept.domain.news import News
-from timekept.domain.run import Run
-from timekept.domain.schedule import Schedule
-from timekept.domain.terms import Terms
+from timekept.adapters.store.opening import open_storage
+from timekept.application.store.timekept import Timekept
+from timekept.application.store.transaction import Transaction
+from timekept.application.workers.loop import Burst
+from timekept.application.workers.sealer import Sealer
+from timekept.domain.agent import registering
+from timekept.domain.agent.events import Capabilities, Contact
+from timekept.domain.run.answers import StatusUpdate
+from timekept.domain.run.run import Run
+from timekept.domain.schedule import commands, firing
+from timekept.domain.schedule.schedule import Schedule
+from timekept.domain.schedule.spec import Spec
+from timekept.domain.unit_of_work import UnitOfWork
 from timekept.domain.values import CLOCK, SETUP, EncryptedInput, rfc3339
-from timekept.projections import due_times
+from timekept.domain.workspace.workspace import Workspace
 
 _WORKSPACE = "default"
 _START = datetime(2020, 1, 1, tzinfo=UTC)
@@ -40,7 +41,7 @@ _CALENDARS = {
     "cron": {"kind": "cron", "expression": "* * * * *", "timezone": "Europe/Berlin"},
 }
 _EVENTS_A_MINUTE = 9  # Each schedule's firing and its run's three events, and one count for both.
-_LONGEST_WAIT_SECONDS = 600
+_MAX_WAIT_SECONDS = 600
 _TIMEKEPT = str(Path(sys.executable).parent / "timekept")
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("TIMEKEPT_")}
 # A child's peak memory starts at its parent's, so a small process does the starting.
@@ -91,42 +92,44 @@ async def _write_history(data: Path, minutes: int, events_a_commit: int) -> int:
     """Through the real commands, store and sealer. Each commit ends in a checkpoint."""
     step = max(1, events_a_commit // _EVENTS_A_MINUTE)
     with ExitStack() as resources:
-        storage = open_storage(Settings(data=data, database=None), _START, resources)
-        store = Store(storage.events, storage.vault, lambda: _START)
-        sealer = Sealer(store, storage.vault)
-        Projector(storage.events, storage.events, [due_times.VIEW], storage.store_id, inline=True).prepare()
+        storage, _ = open_storage(Settings(data=data, database=None), _START, resources)
+        store = Timekept(storage, lambda: _START)
+        sealer = Sealer(store, Burst())
+        storage.due_times.prepare()
         await store.execute(SETUP, partial(_set_up, storage.vault.encrypt_input({}), 2 * minutes))
         for first in range(1, minutes + 1, step):
             events = await store.run(partial(_pass, range(first, min(first + step, minutes + 1))))
-            await sealer.catch_up()
-        await store.close()
+            while not await sealer.step():
+                pass
+        await store.writer.close()
     return events
 
 
-def _set_up(input: EncryptedInput, runs: int, changes: Changes) -> None:
-    workspaces.create(changes, _WORKSPACE)
-    workspaces.grant(changes, _WORKSPACE, runs, "grant")
+def _set_up(input: EncryptedInput, runs: int, uow: UnitOfWork) -> None:
+    Workspace.create(uow, _WORKSPACE).grant(uow, runs, "grant")
     capabilities = Capabilities(protocol=2, scheduled_start=True, can_start=True)
-    registration = agents.Registration("reporter", capabilities, None, Contact(name="Reporter", endpoint=""))
-    agents.register(
-        changes, _WORKSPACE, registration, key_id="k", key_is_live=bool, live_schedules=lambda _: ()
+    registration = registering.Registration(
+        "reporter", capabilities, None, Contact(name="Reporter", endpoint="")
+    )
+    registering.register(
+        uow, _WORKSPACE, registration, key_id="k", key_is_live=bool, live_schedules=lambda _: ()
     )
     for id, calendar in _CALENDARS.items():
-        schedules.create(changes, _WORKSPACE, id, Terms(agent="reporter", calendar=calendar), input)
+        commands.create(uow, _WORKSPACE, id, Spec(agent="reporter", calendar=calendar), input)
 
 
 def _pass(minutes: range, transaction: Transaction) -> int:
     for minute in minutes:
         transaction.now = _START + timedelta(minutes=minute)
-        transaction.attempt(CLOCK, _fire_and_complete)
+        transaction.execute(CLOCK, _fire_and_complete)
     return transaction.head
 
 
-def _fire_and_complete(changes: Changes) -> None:
-    firing.decide_due(changes, _WORKSPACE, _CALENDARS)
+def _fire_and_complete(uow: UnitOfWork) -> None:
+    firing.decide_due(uow, [Schedule.stream_of(_WORKSPACE, id) for id in _CALENDARS])
     for id in _CALENDARS:
-        run_id = changes.get(Schedule, _WORKSPACE, id).last_run_id
-        following.hear(changes, changes.get(Run, _WORKSPACE, str(run_id)), News("completed"), "agent_event")
+        run_id = uow.get(Schedule, _WORKSPACE, id).last_run_id
+        uow.get(Run, _WORKSPACE, str(run_id)).take_update(uow, StatusUpdate("completed"), "agent_event")
 
 
 def _serve(data: Path, cleanup: ExitStack) -> tuple[subprocess.Popen[bytes], Client]:
@@ -137,7 +140,7 @@ def _serve(data: Path, cleanup: ExitStack) -> tuple[subprocess.Popen[bytes], Cli
     quiet = subprocess.DEVNULL
     server = cleanup.enter_context(subprocess.Popen(command, env=_ENVIRONMENT, stdout=quiet, stderr=quiet))
     cleanup.callback(server.terminate)
-    give_up_at = time.monotonic() + _LONGEST_WAIT_SECONDS
+    give_up_at = time.monotonic() + _MAX_WAIT_SECONDS
     while time.monotonic() < give_up_at and server.poll() is None:
         try:
             client = connect(data, _WORKSPACE)
@@ -160,7 +163,7 @@ def _time_why(client: Client, minutes: int) -> None:
 def _measure(name: str, events: int, *arguments: str | Path) -> None:
     began = time.perf_counter()
     command = [sys.executable, "-c", _MEASURE, _TIMEKEPT, *arguments]
-    cpu, peak = json.loads(subprocess.check_output(command, env=_ENVIRONMENT, timeout=_LONGEST_WAIT_SECONDS))
+    cpu, peak = json.loads(subprocess.check_output(command, env=_ENVIRONMENT, timeout=_MAX_WAIT_SECONDS))
     seconds = time.perf_counter() - began
     print(
         f"{name}: {seconds:.1f} s, {events / seconds:,.0f} events/s; {cpu:.1f} s of CPU; peak {peak >> 10} MiB"

@@ -14,7 +14,7 @@ from benchmarks.fleet import Fleet
 from benchmarks.servers import Stub, Timekept
 from tests.support.servers import NatsServer, PostgresServer
 
-_LONGEST_BURST_SECONDS = 50
+_MAX_BURST_SECONDS = 50
 _BURSTS = (
     "with no run open",
     "while following the first burst's runs",
@@ -72,7 +72,7 @@ def _await_burst(stub: Stub, total: int, api: Caller | None) -> list[float]:
             ("GET", f"{home}/schedules"),
         ]
     )
-    answers, give_up_at = [], time.monotonic() + _LONGEST_BURST_SECONDS
+    answers, give_up_at = [], time.monotonic() + _MAX_BURST_SECONDS
     while stub.get_json("/started") < total and time.monotonic() < give_up_at:
         if api:
             answers.append(api.timed(*next(calls))[0])

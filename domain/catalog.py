@@ -1,13 +1,13 @@
-"""Every kind of aggregate and event, by the stable name under which it is stored and published."""
+"""Every kind of aggregate and event. An event is stored and published under its `TOPIC`."""
 
 from collections.abc import Iterator
 
-from timekept.domain.agent import Agent
-from timekept.domain.base import Aggregate, AnyEvent, Event
-from timekept.domain.run import Run
-from timekept.domain.schedule import Schedule
-from timekept.domain.suite import Suite
-from timekept.domain.workspace import Workspace
+from timekept.domain.agent.agent import Agent
+from timekept.domain.aggregate import Aggregate, AnyEvent, Event
+from timekept.domain.grading.suite import Suite
+from timekept.domain.run.run import Run
+from timekept.domain.schedule.schedule import Schedule
+from timekept.domain.workspace.workspace import Workspace
 
 
 def _named_events(base: type[AnyEvent]) -> Iterator[type[AnyEvent]]:
@@ -17,7 +17,5 @@ def _named_events(base: type[AnyEvent]) -> Iterator[type[AnyEvent]]:
         yield from _named_events(event)
 
 
-AGGREGATES: dict[str, type[Aggregate]] = {
-    kind.KIND: kind for kind in (Workspace, Agent, Suite, Schedule, Run)
-}
+KINDS: tuple[type[Aggregate], ...] = (Workspace, Agent, Suite, Schedule, Run)
 EVENTS: dict[str, type[AnyEvent]] = {event.TOPIC: event for event in _named_events(Event)}

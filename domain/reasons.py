@@ -1,6 +1,6 @@
 """Each stable reason code in words that a person can act on."""
 
-from timekept.domain.schedule import PauseReason
+from timekept.domain.schedule.events import PauseReason
 
 KEY_REVOKED = (
     "The key that registered the agent is revoked, so the agent is not called.",

@@ -1,7 +1,7 @@
 """Small values that every aggregate shares."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, StringConstraints
@@ -10,6 +10,7 @@ SLUG_PATTERN = r"^[A-Za-z0-9_-]{1,128}$"
 WORKSPACE_ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+CLOCK_SKEW = timedelta(minutes=1)  # A clock that steps back by less is waited for, not corrected.
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]")
@@ -69,11 +70,20 @@ class SuiteRef(Value):
 
 
 class EncryptedInput(Value):
-    """A job input as the domain sees it. Only adapters hold the keys."""
+    """A job input as the domain sees it. Only the vault holds the keys."""
 
     ciphertext: str
     digest: str  # Salted, so it is safe to publish.
     fingerprint: str  # Keyed, and equal for equal inputs, so it stays private.
+
+    @property
+    def stored(self) -> "StoredInput":
+        return StoredInput(ciphertext=self.ciphertext, fingerprint=self.fingerprint)
+
+
+class StoredInput(Value):
+    ciphertext: str
+    fingerprint: str
 
 
 def rfc3339(moment: datetime) -> str:

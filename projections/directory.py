@@ -1,9 +1,10 @@
 """Which workspaces, agents and suite versions exist, in the order in which they first appeared."""
 
-from timekept.domain.agent import AgentRegistered
-from timekept.domain.base import AnyEvent
-from timekept.domain.suite import SuitePublished
-from timekept.domain.workspace import WorkspaceCreated
+from timekept.domain.agent.events import AgentRegistered
+from timekept.domain.aggregate import AnyEvent
+from timekept.domain.grading.suite import SuitePublished
+from timekept.domain.streams import split_stream
+from timekept.domain.workspace.events import WorkspaceCreated
 from timekept.projections.paging import Page, newest_first
 from timekept.projections.tables import Rows, Sql, Table, one
 from timekept.projections.view import View
@@ -30,7 +31,7 @@ VIEW = View(
 @VIEW.on(WorkspaceCreated, AgentRegistered)
 def _appeared(rows: Rows, event: AnyEvent, position: int) -> None:
     if event.originator_version == 1:
-        workspace, kind, name = event.originator_id.split("/")
+        workspace, kind, name = split_stream(event.originator_id)
         created_at = event.at.timestamp()
         rows.put(
             event.originator_id,

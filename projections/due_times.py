@@ -5,9 +5,9 @@
 
 from datetime import datetime
 
-from timekept.domain import schedule as events
+from timekept.domain.schedule import events
 from timekept.projections.paging import matching
-from timekept.projections.tables import Rows, Sql, Table, one, seconds
+from timekept.projections.tables import Rows, Sql, Table, column, one, seconds
 from timekept.projections.view import View
 
 VIEW = View(
@@ -89,12 +89,7 @@ def earliest(sql: Sql) -> float | None:
 def due(sql: Sql, now: datetime, limit: int) -> list[str]:
     """Streams in due order. A workspace's schedules for one instant come together."""
     query = "SELECT stream FROM due_times WHERE wakes_at <= ? ORDER BY wakes_at, stream LIMIT ?"
-    return [stream for (stream,) in sql.all(query, (now.timestamp(), limit), width=1)]
-
-
-def are_many(sql: Sql, until: float, count: int) -> bool:
-    """Whether at least so many are due by then."""
-    return bool(sql.all("SELECT 1 FROM due_times WHERE wakes_at <= ? LIMIT 1 OFFSET ?", (until, count - 1)))
+    return column(sql, query, (now.timestamp(), limit))
 
 
 def upcoming(sql: Sql, after: tuple[float, str], until: datetime, limit: int) -> list[tuple[float, str]]:
@@ -108,7 +103,7 @@ def upcoming(sql: Sql, after: tuple[float, str], until: datetime, limit: int) ->
 
 def live(sql: Sql, workspace: str, agent: str | None = None) -> list[str]:
     where, params = matching({"workspace = ?": workspace, "agent = ?": agent})
-    return sorted(stream for (stream,) in sql.all(f"SELECT stream FROM due_times {where}", params))
+    return sorted(column(sql, f"SELECT stream FROM due_times {where}", params))
 
 
 def planned_after(sql: Sql, moment: datetime) -> dict[str, float]:
@@ -120,6 +115,4 @@ def planned_after(sql: Sql, moment: datetime) -> dict[str, float]:
 
 def found_unreadable(sql: Sql, limit: int) -> list[str]:
     """Schedules that the clock could not load when they were due. They may have been mended since."""
-    return [
-        stream for (stream,) in sql.all("SELECT stream FROM due_times WHERE unreadable = 1 LIMIT ?", (limit,))
-    ]
+    return column(sql, "SELECT stream FROM due_times WHERE unreadable = 1 LIMIT ?", (limit,))

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Any, get_args
 
-from timekept.domain import schedule as events
+from timekept.domain.schedule import events
+from timekept.domain.streams import split_stream
 from timekept.projections.paging import Page, if_first_has, matching
 from timekept.projections.tables import Rows, Sql, Table, seconds
 from timekept.projections.view import View
@@ -47,7 +48,7 @@ VIEW = View(
 def _put(
     rows: Rows, event: events.OccurrenceDecided | events.SchedulePaused, position: int, **values: Any
 ) -> None:
-    workspace, _, id = event.originator_id.split("/")
+    workspace, _, id = split_stream(event.originator_id)
     due_at, decided_at = seconds(event.due_at), event.at.timestamp()
     rows.put(position, workspace=workspace, schedule_id=id, due_at=due_at, decided_at=decided_at, **values)
 

@@ -16,7 +16,9 @@ class Page(NamedTuple):
 def matching(filters: Mapping[str, Any]) -> tuple[str, list[Any]]:
     """A WHERE clause from conditions such as `agent = ?`, leaving out those whose value is None."""
     given = {condition: value for condition, value in filters.items() if value is not None}
-    return f"WHERE {' AND '.join(given) or 'true'}", list(given.values())
+    return f"WHERE {' AND '.join(given) or 'true'}", [
+        value for condition, value in given.items() if "?" in condition
+    ]
 
 
 def newest_first(sql: Sql, table: Table, filters: Mapping[str, Any], limit: int, cursor: str | None) -> Page:

@@ -2,7 +2,12 @@
 
 from datetime import datetime
 
-from timekept.domain.schedule import CorrectionUndone, ScheduleCorrected, SchedulePaused, ScheduleResumed
+from timekept.domain.schedule.events import (
+    CorrectionUndone,
+    ScheduleCorrected,
+    SchedulePaused,
+    ScheduleResumed,
+)
 from timekept.projections import tables
 from timekept.projections.tables import Rows, Sql, Table, one
 from timekept.projections.view import View

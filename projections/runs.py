@@ -2,9 +2,12 @@
 
 from typing import get_args
 
-from timekept.domain import run as events
+from timekept.domain.grading.events import RunReported, VerdictsReceived
+from timekept.domain.run import events
+from timekept.domain.run.run import RunStatus
+from timekept.domain.streams import split_stream
 from timekept.projections.paging import Page, if_first_has, merged, newest_first
-from timekept.projections.tables import Rows, Sql, Table, seconds
+from timekept.projections.tables import Rows, Sql, Table, column, seconds
 from timekept.projections.view import View
 
 VIEW = View(
@@ -62,7 +65,7 @@ VIEW = View(
 
 @VIEW.on(events.RunDeclared)
 def _declared(rows: Rows, event: events.RunDeclared, position: int) -> None:
-    workspace, _, id = event.originator_id.split("/")
+    workspace, _, id = split_stream(event.originator_id)
     rows.put(
         event.originator_id,
         position=position,
@@ -142,13 +145,13 @@ def _given_back(rows: Rows, event: events.RunGivenBack, _: int) -> None:
     rows.update(event.originator_id, given_back=1)
 
 
-@VIEW.on(events.VerdictsReceived)
-def _progressed(rows: Rows, event: events.VerdictsReceived, _: int) -> None:
+@VIEW.on(VerdictsReceived)
+def _progressed(rows: Rows, event: VerdictsReceived, _: int) -> None:
     rows.update(event.originator_id, verdict_count=event.verdict_count, pass_count=event.pass_count)
 
 
-@VIEW.on(events.RunReported)
-def _reported(rows: Rows, event: events.RunReported, _: int) -> None:
+@VIEW.on(RunReported)
+def _reported(rows: Rows, event: RunReported, _: int) -> None:
     regressions = len(event.comparison.regressed) if event.comparison else None
     rows.update(event.originator_id, has_report=1, regressions=regressions)
 
@@ -159,7 +162,7 @@ def latest_with_job_id(sql: Sql, workspace: str, job_id: str) -> list[str]:
         "SELECT stream FROM runs WHERE workspace = ? AND job_id = ? AND job_id <> id "
         "ORDER BY position DESC LIMIT 20"
     )
-    return [stream for (stream,) in sql.all(query, (workspace, job_id))]
+    return column(sql, query, (workspace, job_id))
 
 
 def page(
@@ -174,7 +177,7 @@ def page(
     cursor: str | None = None,
 ) -> Page:
     """Each mix of filters reads whole ranges of an index, so a rare match is found as fast as a common one."""
-    statuses = [status] if status else get_args(events.RunStatus)
+    statuses = [status] if status else get_args(RunStatus)
     if schedule:
         by_status = [{"schedule_id = ?": schedule, "status = ?": each} for each in statuses]
         found = merged(sql, VIEW.table, by_status, limit, cursor)

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from timekept.domain import schedule as events
+from timekept.domain.schedule import events
 from timekept.projections.paging import Page, newest_first
 from timekept.projections.tables import Rows, Sql, Table, one, seconds
 from timekept.projections.view import View
@@ -125,10 +125,11 @@ def page(
     *,
     agent: str | None = None,
     status: str | None = None,
+    name: str | None = None,
     limit: int,
     cursor: str | None = None,
 ) -> Page:
-    filters = {"workspace = ?": workspace, "agent = ?": agent, "status = ?": status}
+    filters = {"workspace = ?": workspace, "agent = ?": agent, "status = ?": status, "name = ?": name}
     return newest_first(sql, VIEW.table, filters, limit, cursor)
 
 

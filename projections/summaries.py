@@ -7,7 +7,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from timekept.domain.run import FAILURES
+from timekept.domain.run.events import FAILURES
 from timekept.projections import runs, schedules
 from timekept.projections.paging import matching, newest_first
 from timekept.projections.tables import Sql, Table, one

@@ -18,26 +18,19 @@ class Sql(Protocol):
     types: Mapping[ColumnType, str]
     errors: type[Exception]  # What the driver raises.
     position: str  # The column of `stored_events` that orders the log.
+    workspace: str  # An indexed expression for the workspace of a row of `stored_events`.
     clock: str  # An expression for the server's time in seconds. NULL where there is no server.
+
+    @property
+    def writes(self) -> int:
+        """Grows with each row that the connection changes."""
 
     def execute(self, statement: str, params: Sequence[Any] = ()) -> int:
         """Returns the number of rows changed."""
 
-    def all(self, statement: str, params: Sequence[Any] = (), *, width: int = 0) -> list[Row]:
-        """Given its `width` in columns, a result with no bytes may be fetched in one piece.
+    def all(self, statement: str, params: Sequence[Any] = ()) -> list[Row]: ...
 
-        Other threads then cannot hold it up row by row, but its times are good to 10 µs only.
-        """
-
-    def batch(
-        self,
-        columns: Columns,
-        rows: Sequence[Row],
-        statement: str,
-        params: Sequence[Any] = (),
-        *,
-        width: int = 0,
-    ) -> list[Row]:
+    def batch(self, columns: Columns, rows: Sequence[Row], statement: str) -> list[Row]:
         """Run a statement that reads the given rows as the table `batch`."""
 
     def lock(self, name: str) -> None:
@@ -48,6 +41,15 @@ def one(sql: Sql, statement: str, params: Sequence[Any] = ()) -> Any:
     """The first value of the first row, or None."""
     rows = sql.all(statement, params)
     return rows[0][0] if rows else None
+
+
+def column(sql: Sql, statement: str, params: Sequence[Any] = ()) -> list[Any]:
+    return [value for (value,) in sql.all(statement, params)]
+
+
+def with_keys(sql: Sql, name: str, keys: Iterable[str], statement: str) -> list[Row]:
+    """Run a statement that reads the keys as the one column of the table `batch`."""
+    return sql.batch({name: "text"}, [(key,) for key in keys], statement)
 
 
 def seconds(moment: datetime | None) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from timekept.domain.base import AnyEvent
+from timekept.domain.aggregate import AnyEvent
 from timekept.projections.tables import Rows, Table
 
 E = TypeVar("E", bound=AnyEvent)

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Limit, router
-from timekept.adapters.operations import agents, studio
-from timekept.adapters.operations.access import READERS
-from timekept.adapters.operations.shapes import Listing
+from timekept.adapters.api.middleware import PAGE, Admitted, Cursor, Limit, router
+from timekept.adapters.supervaizer import studio
+from timekept.application.use_cases import agents
+from timekept.application.use_cases.schemas import Listing
+from timekept.domain.workspace.keys import READERS
 
 _SDK = "/w/{workspace}/api/v1"
-LARGEST_REGISTRATION = 8 << 20
+MAX_REGISTRATION = 8 << 20
 
 managers, readers = router("manager"), router(*READERS)
-sdk = router("agent", prefix=_SDK, largest_body=LARGEST_REGISTRATION, agents_words=True)
+sdk = router("agent", prefix=_SDK, largest_body=MAX_REGISTRATION, agents_words=True)
 ROUTERS = (managers, readers, sdk)
 
 
@@ -34,7 +35,7 @@ async def save_policy(access: Admitted, slug: str, body: agents.Policy) -> agent
 
 @sdk.post("/ctrl-events/")
 async def receive_agent_event(access: Admitted, body: studio.AgentEvent) -> dict[str, Any]:
-    """A registration, or news of a job. Other event types are acknowledged and ignored."""
+    """A registration, or an update on a job. Other event types are acknowledged and ignored."""
     return await studio.receive(access, body)
 
 

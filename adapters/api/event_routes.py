@@ -1,23 +1,24 @@
-"""Events over HTTP: pages, and a live stream of server-sent events."""
+"""Events over HTTP: pages, a live stream of server-sent events, and the audit export."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
+from eventsourcing.persistence import Notification
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from timekept.adapters.api.gate import Admitted, Limit, router
-from timekept.adapters.operations import events
-from timekept.adapters.operations.access import READERS, Access
-from timekept.adapters.operations.shapes import Listing
-from timekept.adapters.store.database import Unavailable
-from timekept.adapters.store.log import Entry
-from timekept.adapters.store.public_form import event_id, public_json
-from timekept.domain.run import Run
+from timekept.adapters.api.middleware import Admitted, Limit, router
+from timekept.application.errors import Unavailable
+from timekept.application.store.public_form import event_id, public_json
+from timekept.application.use_cases import events
+from timekept.application.use_cases.access import Access
+from timekept.application.use_cases.schemas import Listing
+from timekept.domain.run.run import Run
+from timekept.domain.workspace.keys import READERS
 
-EVENT_STREAM = "text/event-stream"
+EVENT_STREAM, JSON_LINES = "text/event-stream", "application/jsonl"
 readers = router(*READERS)
 ROUTERS = (readers,)
 
@@ -38,16 +39,16 @@ async def list_events(
     """CloudEvents, oldest first. With `Accept: text/event-stream` the reply goes on as new ones come."""
     after = last_event_id or cursor or after
     field = "Last-Event-ID" if last_event_id else "cursor" if cursor else "after"
-    sequence = await events.place_of(access, after, field)
+    before = await events.named_by_cursor(access, after, field)
     if EVENT_STREAM in request.headers.get("accept", ""):
-        stream = _live(access, sequence)
+        stream = _live(access, before)
         return StreamingResponse(
             stream, 200, {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}, EVENT_STREAM
         )
-    entries, more = await events.page(access, sequence, limit)
+    entries, more = await events.page(access, before.id if before else 0, limit)
     items = [orjson.Fragment(public_json(entry)) for entry in entries]
     return Response(
-        orjson.dumps({"items": items, "next": _id(entries[-1]) if more else None}),
+        orjson.dumps({"items": items, "next": event_id(entries[-1]) if more else None}),
         media_type="application/json",
     )
 
@@ -63,17 +64,21 @@ async def list_events_of_run(access: Admitted, id: str) -> Listing[dict[str, Any
     return Listing(items=await events.history(access, Run, id))
 
 
-async def _live(access: Access, sequence: int) -> AsyncIterator[bytes]:
+@readers.get(
+    "/audit/export", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}}
+)
+async def export_history(access: Admitted) -> StreamingResponse:
+    """The workspace's whole history as JSON Lines, ending in a signed checkpoint."""
+    headers = {"Content-Disposition": f'attachment; filename="{access.workspace}.jsonl"'}
+    return StreamingResponse(await events.export(access), 200, headers, JSON_LINES)
+
+
+async def _live(access: Access, before: Notification | None) -> AsyncIterator[bytes]:
     with suppress(Unavailable):  # The client comes back with the last id that it saw.
         # An id at once, so that a stream which breaks before its first event resumes without a gap.
-        before = await events.entry_at(access, sequence)
-        yield b"retry: 1000\nid: %b\n\n" % (_id(before) if before else events.BEGINNING).encode()
-        async for entries in events.follow(access, sequence):
+        yield b"retry: 1000\nid: %b\n\n" % (event_id(before) if before else events.BEGINNING).encode()
+        async for entries in events.follow(access, before.id if before else 0):
             frames = (
-                b"id: %b\ndata: %b\n\n" % (_id(entry).encode(), public_json(entry)) for entry in entries
+                b"id: %b\ndata: %b\n\n" % (event_id(entry).encode(), public_json(entry)) for entry in entries
             )
             yield b"".join(frames) or b": still here\n\n"
-
-
-def _id(entry: Entry) -> str:
-    return event_id(entry)

@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Any
 
-from timekept.adapters.bus.bus import STREAM, subject
-from timekept.adapters.store.public_form import TYPE_PREFIX
+from timekept.application.ports.bus import STREAM, subject
+from timekept.application.store.public_form import TYPE_PREFIX
 from timekept.domain.catalog import EVENTS
 
 Schema = dict[str, Any]

@@ -2,12 +2,13 @@
 
 from fastapi.responses import JSONResponse
 
-from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Id, Limit, router
-from timekept.adapters.operations import runs
-from timekept.adapters.operations.access import READERS
-from timekept.adapters.operations.run_shapes import RunDetail, RunResource
-from timekept.adapters.operations.shapes import Listing
-from timekept.domain.run import RunStatus, StartedBy
+from timekept.adapters.api.middleware import PAGE, Admitted, Cursor, Id, Limit, router
+from timekept.application.use_cases import runs
+from timekept.application.use_cases.run_schemas import RunDetail, RunResource
+from timekept.application.use_cases.schemas import Listing
+from timekept.domain.run.events import StartedBy
+from timekept.domain.run.run import RunStatus
+from timekept.domain.workspace.keys import READERS
 
 managers, readers = router("manager"), router(*READERS)
 reporters = router("manager", "agent", agents_words=True)

@@ -5,18 +5,18 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Id, Limit, QueryInstant, router
-from timekept.adapters.operations import applying, schedules
-from timekept.adapters.operations.access import READERS
-from timekept.adapters.operations.schedule_shapes import (
+from timekept.adapters.api.middleware import PAGE, Admitted, Cursor, Id, Limit, QueryInstant, router
+from timekept.application.use_cases import applying, schedules, why
+from timekept.application.use_cases.schedule_schemas import (
     Occurrence,
     ScheduleBody,
     ScheduleChange,
     ScheduleResource,
 )
-from timekept.adapters.operations.shapes import ID_PATTERN, LARGEST_PAGE, Listing
-from timekept.domain.schedule import ScheduleStatus
+from timekept.application.use_cases.schemas import ID_PATTERN, MAX_PAGE, Listing
+from timekept.domain.schedule.schedule import ScheduleStatus
 from timekept.domain.values import Text
+from timekept.domain.workspace.keys import READERS
 from timekept.projections import occurrences
 
 anybody, managers, readers = router(*READERS, "agent", prefix="/v1"), router("manager"), router(*READERS)
@@ -28,7 +28,7 @@ class OccurrenceFilter(BaseModel):
     reason: Annotated[str, Field(pattern=ID_PATTERN)] | None = None
     since: QueryInstant | None = Field(None, alias="from", description="Inclusive.")
     until: QueryInstant | None = Field(None, alias="to", description="Inclusive.")
-    limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = PAGE
+    limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = PAGE
     cursor: Annotated[str, Field(pattern=occurrences.CURSOR)] | None = None
 
 
@@ -46,7 +46,7 @@ async def preview_schedule(
 
 
 @managers.post("/schedules/apply")
-async def apply_schedules(access: Admitted, body: applying.Application) -> applying.Applied:
+async def apply_schedules(access: Admitted, body: applying.ScheduleList) -> applying.Applied:
     """Make the workspace's schedules match a list, by name, in one commit."""
     return await applying.apply(access, body)
 
@@ -107,6 +107,12 @@ async def list_occurrences_of_schedule(
     access: Admitted, id: str, filters: Annotated[OccurrenceFilter, Query()]
 ) -> Listing[Occurrence]:
     return await schedules.occurrence_page(access, id, **dict(filters))
+
+
+@readers.get("/schedules/{id}/why")
+async def explain_time(access: Admitted, id: str, at: Annotated[QueryInstant, Query()]) -> why.Explanation:
+    """Why the schedule did or did not run at a time: one sentence, with the events behind it."""
+    return await why.why(access, id, at)
 
 
 @readers.get("/occurrences")

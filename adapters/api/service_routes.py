@@ -1,19 +1,21 @@
 """Health, public keys, schemas, metrics and the admin's upkeep. Only the upkeep needs a node with the api role."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from timekept.adapters.api import event_schemas, problems
-from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Limit, router
-from timekept.adapters.operations import monitor_keys, status
-from timekept.adapters.operations.access import READERS
-from timekept.adapters.operations.shapes import Listing
-from timekept.adapters.service import Service
-from timekept.adapters.store import signing_keys
+from timekept.adapters.api import event_schemas
+from timekept.adapters.api.middleware import PAGE, Admitted, Cursor, Limit, router
+from timekept.adapters.web import problems
+from timekept.application.ports.secrets import Purpose
+from timekept.application.use_cases import keys, restoring, status
+from timekept.application.use_cases.access import Service
+from timekept.application.use_cases.schemas import Listing
 from timekept.domain.errors import NotFound
+from timekept.domain.workspace.keys import READERS
 
 public, scrapers = APIRouter(), router("monitor", prefix="")
 admins, monitors = router(prefix="/v1"), router("monitor", prefix="/v1")
@@ -33,7 +35,7 @@ async def health() -> dict[str, str]:
 )
 async def readiness(request: Request) -> Any:
     """The node has started, is not draining, and each of its loops has completed a step lately."""
-    if why := status.why_not_ready(request.app.state.service):
+    if why := request.app.state.service.node.why_not_ready:
         return problems.response(503, *why)
     return {"status": "ready"}
 
@@ -76,23 +78,21 @@ async def get_status(access: Admitted) -> status.Status:
 
 
 @admins.post("/keys", status_code=201)
-async def issue_monitor_key(
-    access: Admitted, body: monitor_keys.NewMonitorKey
-) -> monitor_keys.IssuedMonitorKey:
+async def issue_monitor_key(access: Admitted, body: keys.NewMonitorKey) -> keys.IssuedKey:
     """A key for the whole service that reads only `/metrics` and `/v1/status`."""
-    return await monitor_keys.issue(access, body)
+    return await keys.issue(access, body)
 
 
 @admins.get("/keys")
 async def list_monitor_keys(
     access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
-) -> Listing[monitor_keys.MonitorKey]:
-    return await monitor_keys.page(access, limit, cursor)
+) -> Listing[keys.KeyResource]:
+    return await keys.page(access, limit, cursor)
 
 
 @admins.delete("/keys/{id}", status_code=204)
 async def revoke_monitor_key(access: Admitted, id: str) -> None:
-    await monitor_keys.revoke(access, id)
+    await keys.revoke(access, id)
 
 
 @admins.post("/projections/rebuild", status_code=202)
@@ -113,5 +113,11 @@ async def republish_events(access: Admitted) -> status.Status:
     return await status.republish(access)
 
 
-async def _jwks(service: Service, purpose: signing_keys.Purpose) -> dict[str, Any]:
-    return await service.store.database.read(lambda sql: signing_keys.jwks(sql, purpose))
+@admins.post("/restore/confirm")
+async def confirm_restore(access: Admitted) -> restoring.Confirmation:
+    """Let a served backup call agents, webhooks and NATS."""
+    return await restoring.confirm(access)
+
+
+async def _jwks(service: Service, purpose: Purpose) -> dict[str, Any]:
+    return await service.app.read(partial(service.app.storage.signing_keys.jwks, purpose))

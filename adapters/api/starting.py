@@ -2,9 +2,8 @@
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from timekept.adapters.api import problems
-from timekept.adapters.operations import status
-from timekept.adapters.service import Service
+from timekept.adapters.web import problems
+from timekept.application.use_cases.access import Service
 
 _ALWAYS_SERVED = ("/healthz", "/.well-known/")
 
@@ -16,7 +15,7 @@ class WhileStarting:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        waits = not self._service.is_started and not scope["path"].startswith(_ALWAYS_SERVED)
-        if waits and (why := status.why_not_ready(self._service)):
+        waits = not self._service.node.is_started and not scope["path"].startswith(_ALWAYS_SERVED)
+        if waits and (why := self._service.node.why_not_ready):
             app = problems.response(503, *why, headers={"Retry-After": "1"})
         await app(scope, receive, send)

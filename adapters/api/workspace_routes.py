@@ -1,10 +1,10 @@
 """Workspaces, grants, keys, suites and webhooks."""
 
-from timekept.adapters.api.gate import PAGE, Admitted, Cursor, Limit, router
-from timekept.adapters.operations import keys, webhooks, workspaces
-from timekept.adapters.operations.access import READERS
-from timekept.adapters.operations.shapes import Listing
-from timekept.adapters.operations.workspaces import WorkspaceResource
+from timekept.adapters.api.middleware import PAGE, Admitted, Cursor, Limit, router
+from timekept.application.use_cases import keys, webhooks, workspaces
+from timekept.application.use_cases.schemas import Listing
+from timekept.application.use_cases.workspaces import WorkspaceResource
+from timekept.domain.workspace.keys import READERS
 
 creating, listing = router(prefix="/v1/workspaces"), router(*READERS, prefix="/v1/workspaces")
 admins, managers, readers = router(), router("manager"), router(*READERS)
@@ -87,5 +87,5 @@ async def remove_webhook(access: Admitted, id: str) -> None:
 @managers.get("/webhooks/{id}/deliveries")
 async def list_deliveries(
     access: Admitted, id: str, limit: Limit = PAGE, cursor: Cursor = None
-) -> Listing[webhooks.Delivery]:
+) -> Listing[webhooks.DeliveryResource]:
     return await webhooks.deliveries(access, id, limit, cursor)

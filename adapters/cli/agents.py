@@ -15,7 +15,8 @@ import typer
 from timekept.adapters.cli import runs, schedules
 from timekept.adapters.cli.client import Client, Failure, segment
 from timekept.adapters.cli.options import PAGE, Agent, Cursor, Json, Limit, commands, connected, read_as
-from timekept.adapters.cli.output import Columns, done, fields, listing, note, print_json, safe, say, table_of
+from timekept.adapters.cli.output import Columns, done, fields, listing, note, print_json, say, table_of
+from timekept.adapters.terminal import safe
 
 app = commands("agent", "Connect agents, and see what they can do.")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from timekept.adapters.cli import files, lookup
-from timekept.adapters.cli.client import LARGEST_PAGE, Client, Failure, Refused, connect
+from timekept.adapters.cli.client import MAX_PAGE, Client, Failure, Refused, connect
 from timekept.adapters.cli.options import Data, Json, Workspace, connected
 from timekept.adapters.cli.output import counted, note, print_json, say, utc
 
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from timekept.adapters.cli.schedule_file import ScheduleFile
 
 _DONE = {"create": "created", "replace": "replaced", "cancel": "cancelled", "unchanged": "unchanged"}
-_TOO_MANY = (
-    f"One apply takes {LARGEST_PAGE:,} schedules. Split the file, and apply each part without --prune."
-)
+_TOO_MANY = f"One apply takes {MAX_PAGE:,} schedules. Split the file, and apply each part without --prune."
 
 
 def apply(
@@ -42,7 +40,7 @@ def apply(
     if workspace is not None and wanted.workspace not in (None, workspace):
         cause = f"the file is for workspace {wanted.workspace}, but --workspace says {workspace}"
         raise Failure(f"{file}, line {wanted.line('workspace')}: {cause}")
-    if len(wanted.schedules) > LARGEST_PAGE:
+    if len(wanted.schedules) > MAX_PAGE:
         raise Failure(f"{file} holds {len(wanted.schedules):,} schedules. {_TOO_MANY}")
     client = connect(data, wanted.workspace if workspace is None else workspace)
     try:
@@ -79,7 +77,7 @@ def export(
                 "Rename them with `timekept schedule replace ID --name NAME`."
             )
     content = dump(client.workspace, sorted(live, key=lambda each: each["name"] or each["id"])).encode()
-    if len(live) > LARGEST_PAGE:
+    if len(live) > MAX_PAGE:
         note(f"Warning: {_TOO_MANY}")
     if out:
         out.write_bytes(content)

@@ -75,7 +75,7 @@ def verify(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check seals and rules, offline. Exits 0 if all holds, else 1."""
-    from timekept.adapters.audit.verify import Verification, verify_export, verify_report
+    from timekept.application.audit.verify import Verification, verify_export, verify_report
 
     result: Verification
     given_keys = files.jwks(jwks)
@@ -108,8 +108,9 @@ def replay(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show schedules and runs as they stood at a time. Calls no agent and changes nothing."""
-    from timekept.adapters.audit import replay as replays
-    from timekept.adapters.audit.public_keys import PublicKeys
+    from timekept.adapters.store.opening import read_workspace
+    from timekept.application.audit import replay as replays
+    from timekept.application.audit.public_keys import PublicKeys
 
     if sum(map(bool, (file, data, database))) > 1:
         raise Failure("Give one source: an export, --data or --database.")
@@ -122,7 +123,7 @@ def replay(
             if jwks:
                 raise Failure("--jwks checks an export. Make one with `timekept audit export`.")
             workspace = workspace or os.environ.get("TIMEKEPT_WORKSPACE") or "default"
-            events = replays.stored_events(*store, workspace)
+            events = replays.stored_events(read_workspace(*store, workspace))
         else:
             events = replays.exported_events(
                 files.downloaded(connect(None, workspace).lines(_EXPORT)), given_keys
@@ -152,8 +153,8 @@ def _of_workspace(events: Iterator[Any], workspace: str | None) -> Iterator[Any]
 
 @contextmanager
 def _as_failures() -> Iterator[None]:
-    from timekept.adapters.audit.export_reader import Problem
-    from timekept.adapters.store.database import CannotStart, Unavailable
+    from timekept.application.audit.export_reader import Problem
+    from timekept.application.errors import CannotStart, Unavailable
 
     try:
         yield

@@ -11,9 +11,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from timekept.adapters.audit import limits
 from timekept.adapters.cli import files, output
 from timekept.adapters.cli.client import Failure
+from timekept.application.audit import limits
 
 _BLOCK_BYTES = 1 << 20
 _LINES_PER_UPDATE = 1000
@@ -110,7 +110,7 @@ def report(file: BinaryIO, first: bytes) -> bytes:
 
 
 def jwks(path: Path) -> Any:
-    from timekept.adapters.audit.public_keys import BadKeys, PublicKeys
+    from timekept.application.audit.public_keys import BadKeys, PublicKeys
 
     document = _parsed(files.read(path))
     try:
@@ -132,7 +132,7 @@ def _size(file: BinaryIO) -> int:
 
 def _parsed(document: bytes) -> dict[str, Any]:
     try:
-        found = json.loads(document) if len(document) <= files.LARGEST_FILE else None
+        found = json.loads(document) if len(document) <= files.MAX_FILE else None
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}

@@ -7,11 +7,11 @@ from timekept.adapters.cli import output
 from timekept.adapters.cli.output import when
 
 if TYPE_CHECKING:
-    from timekept.adapters.audit.verify import ExportVerification, Verification
+    from timekept.application.audit.verify import ExportVerification, Verification
 
 
 def verification(result: "Verification", as_json: bool) -> None:
-    from timekept.adapters.audit.verify import ExportVerification, ReportVerification
+    from timekept.application.audit.verify import ExportVerification, ReportVerification
 
     if as_json:
         return output.print_json({"ok": result.ok, **asdict(result)})

@@ -11,11 +11,11 @@ from typing import Any
 from urllib import request as http
 from urllib.parse import quote, urlencode, urlsplit
 
-from timekept.adapters.audit.limits import MAX_LINE_BYTES
 from timekept.adapters.data_folder import DEFAULT_FOLDER, DEFAULT_PORT, DataFolder
+from timekept.application.audit.limits import MAX_LINE_BYTES
 
-LARGEST_PAGE = 1000
-_LARGEST_BODY = 1 << 20
+MAX_PAGE = 1000
+_MAX_BODY = 1 << 20
 _TIMEOUT_SECONDS = 60
 _CHUNK = 1 << 16
 _IN_DOUBT = "A change may have been saved even so: look before you repeat it."
@@ -80,7 +80,7 @@ class Client:
         """Every item of a list, a page at a time."""
         cursor = None
         while True:
-            page = self.get(path, limit=LARGEST_PAGE, cursor=cursor, **query)
+            page = self.get(path, limit=MAX_PAGE, cursor=cursor, **query)
             yield from page["items"]
             if (cursor := page["next"]) is None:
                 return
@@ -193,8 +193,8 @@ def segment(text: str) -> str:
 def _encoded(body: object) -> bytes:
     content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
     # The service would hang up while we were still sending, and its refusal would be lost.
-    if len(content) > _LARGEST_BODY:
-        raise Failure(f"The request is {len(content):,} bytes, over the limit of {_LARGEST_BODY >> 20} MiB.")
+    if len(content) > _MAX_BODY:
+        raise Failure(f"The request is {len(content):,} bytes, over the limit of {_MAX_BODY >> 20} MiB.")
     return content
 
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from timekept.adapters.cli.client import Failure
 
-LARGEST_FILE = 4 << 20
+MAX_FILE = 4 << 20
 
 
 def opened(path: Path) -> AbstractContextManager[BinaryIO]:
@@ -17,7 +17,7 @@ def opened(path: Path) -> AbstractContextManager[BinaryIO]:
 
 def read(path: Path) -> bytes:
     with opened(path) as file:
-        content = file.read(LARGEST_FILE + 1)
-    if len(content) > LARGEST_FILE:
-        raise Failure(f"{path} is over the limit of {LARGEST_FILE >> 20} MiB.")
+        content = file.read(MAX_FILE + 1)
+    if len(content) > MAX_FILE:
+        raise Failure(f"{path} is over the limit of {MAX_FILE >> 20} MiB.")
     return content

@@ -15,8 +15,8 @@ from typing import Annotated, Any
 
 import typer
 
-from timekept.adapters.cli.client import LARGEST_PAGE, Client, connect
-from timekept.adapters.cli.output import safe
+from timekept.adapters.cli.client import MAX_PAGE, Client, connect
+from timekept.adapters.terminal import safe
 
 PAGE = 50
 Command = Callable[..., None]
@@ -31,7 +31,7 @@ Workspace = Annotated[
 Data = Annotated[
     Path | None, typer.Option("--data", metavar="DIR", help="Use the service that runs on this data folder.")
 ]
-Limit = Annotated[int, typer.Option(min=1, max=LARGEST_PAGE, metavar="N", help="The most items to list.")]
+Limit = Annotated[int, typer.Option(min=1, max=MAX_PAGE, metavar="N", help="The most items to list.")]
 Cursor = Annotated[
     str | None, typer.Option("--cursor", metavar="TEXT", help="Go on where an earlier list stopped.")
 ]

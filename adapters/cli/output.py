@@ -1,7 +1,6 @@
 """What commands print. All text passes through `safe`, since users and agents wrote some of it."""
 
 import json
-import re
 import shutil
 import sys
 import textwrap
@@ -11,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from timekept.adapters.terminal import safe
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -18,19 +19,8 @@ Columns = Mapping[
     str, str | Callable[[Any], object]
 ]  # A heading, and a field's name or a function of the item.
 
-# Control characters, line separators, changes of writing direction and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _GAP = "  "
 _WIDEST_COLUMN = 40  # A longer cell pushes only its own row along.
-
-
-def safe(value: object) -> str:
-    """One line that a terminal shows and does not obey."""
-    if value is None or value == "":
-        return "-"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def say(line: str = "") -> None:

@@ -39,7 +39,7 @@ COLUMNS: Columns = {
     "started by": "started_by",
     "passed": lambda run: run["progress"] and f"{run['progress']['passed']}/{run['progress']['total']}",
 }
-_LONGEST_INPUT_SHOWN = 500
+_MAX_INPUT_SHOWN = 500
 _POLL_SECONDS = 0.5
 
 
@@ -132,9 +132,7 @@ def input_of(item: dict[str, Any]) -> str | None:
     if not item.get("input"):
         return None
     text = json.dumps(item["input"], ensure_ascii=False)
-    return (
-        text if len(text) <= _LONGEST_INPUT_SHOWN else f"{text[:_LONGEST_INPUT_SHOWN]}... (--json has it all)"
-    )
+    return text if len(text) <= _MAX_INPUT_SHOWN else f"{text[:_MAX_INPUT_SHOWN]}... (--json has it all)"
 
 
 def _status(run: dict[str, Any]) -> str:

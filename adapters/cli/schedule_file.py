@@ -8,9 +8,10 @@ from unicodedata import normalize
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from timekept.adapters.cli import job_input, typed
-from timekept.adapters.cli.output import safe
+from timekept.adapters.cli import job_input
 from timekept.adapters.cli.yaml_nodes import Mistake, compose, entries, is_unquoted, line_of
+from timekept.adapters.terminal import safe
+from timekept.adapters.typed import typed
 
 _INPUT = object()
 _DEFAULTS: dict[str, object] = {"on_failure": "continue", "max_failures": 1, "input": {}}

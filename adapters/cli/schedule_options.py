@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from timekept.adapters.cli import job_input, typed
+from timekept.adapters.cli import job_input
 from timekept.adapters.cli.options import given, read_as, with_options
+from timekept.adapters.typed import typed
 
 CALENDARS = "--daily, --weekly, --cron, --every or --once"
 Body = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from timekept.adapters.cli import apply, lookup, runs, typed
+from timekept.adapters.cli import apply, lookup, runs
 from timekept.adapters.cli.client import Client
 from timekept.adapters.cli.options import (
     PAGE,
@@ -36,6 +36,7 @@ from timekept.adapters.cli.output import (
     when,
 )
 from timekept.adapters.cli.schedule_options import Body, job_options, laid_over, schedule_options, whole
+from timekept.adapters.typed import typed
 
 app = commands("schedule", "Create, inspect and change schedules.")
 

@@ -28,7 +28,7 @@ def serve(
 
     from timekept.adapters import server
     from timekept.adapters.settings import Settings
-    from timekept.adapters.store.database import CannotStart
+    from timekept.application.errors import CannotStart
 
     try:
         server.serve(Settings(**given))

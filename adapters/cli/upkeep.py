@@ -68,7 +68,7 @@ def move(
 
 @contextmanager
 def _as_failures() -> Iterator[None]:
-    from timekept.adapters.store.database import CannotStart, Unavailable
+    from timekept.application.errors import CannotStart, Unavailable
 
     try:
         yield

@@ -44,7 +44,7 @@ def why(
 
 
 def moment_of(text: str, zone: str) -> datetime:
-    from timekept.adapters.audit import typed_time
+    from timekept.adapters.typed import typed_time
     from timekept.domain.errors import Invalid
 
     try:
@@ -54,7 +54,7 @@ def moment_of(text: str, zone: str) -> datetime:
 
 
 def _zone(name: str) -> tzinfo:
-    from timekept.domain import zones
+    from timekept.domain.calendar import zones
 
     try:
         return zones.zone(name)

@@ -8,7 +8,7 @@ from yaml.reader import ReaderError
 
 _DEEPEST = 70  # An input's 64 levels, and those around it.
 _TOO_DEEP = "nested deeper than the limit of 64 levels"
-_MOST_VALUES = 500_000  # No request has room for more.
+_MAX_VALUES = 500_000  # No request has room for more.
 _ODD_SPACE = re.compile(r"(^[ -]*|:)[\xa0\u2000-\u200b\u202f\u3000]")
 _HINTS = (
     (r"^ *\t", "indent with spaces, not tabs"),
@@ -102,7 +102,7 @@ def _check_events(content: bytes) -> None:
             heights[-1] = max(heights[-1], anchored[event.anchor][1])
         if len(parents) + heights[-1] > _DEEPEST:
             raise Mistake(line, _TOO_DEEP)
-        if size > _MOST_VALUES:
+        if size > _MAX_VALUES:
             raise Mistake(line, "with its aliases written out, the file is over a request's limit of 1 MiB")
 
 

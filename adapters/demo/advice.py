@@ -11,7 +11,7 @@ from timekept.adapters.demo.agent import SLUG
 from timekept.adapters.demo.narrator import heading
 from timekept.adapters.demo.stage import WORKSPACE, Stage
 from timekept.adapters.demo.story import NIGHTLY
-from timekept.adapters.pages.sessions import LINK_LIFE
+from timekept.application.use_cases.sessions import LINK_LIFE
 
 
 async def advise(stage: Stage) -> None:

@@ -4,16 +4,14 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import jwt
 from aiohttp import web
 
 from timekept.adapters.demo.client import Client, Json
 from timekept.adapters.demo.jobs import Jobs
+from timekept.adapters.supervaizer.tokens import INVOKE, TOKEN_HEADER, claims_of
 
 SLUG = "support-bot"
-_INVOKE = "supervaizer/action.invoke"
 _ACTIONS = ("job.start", "job.sync", "job.stop")
-_TOKEN_HEADER = "X-Supervaize-Workspace-Authorization"
 _NO_HANDLER, _TOKEN_REFUSED = -32010, -32030
 
 
@@ -23,7 +21,7 @@ class DemoAgent:
         self._jobs = jobs
         self._api_key = secrets.token_urlsafe(32)
         self._audience = self._id = ""
-        self._keys: dict[str, jwt.PyJWK] = {}
+        self._jwks: Json = {}
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -63,7 +61,7 @@ class DemoAgent:
         call = await request.json()
         params = call["params"]
         outcome: Json
-        if not await self._allows(request.headers.get(_TOKEN_HEADER, "").removeprefix("Bearer "), params):
+        if not await self._allows(request.headers.get(TOKEN_HEADER, "").removeprefix("Bearer "), params):
             outcome = {"error": {"code": _TOKEN_REFUSED, "message": "The token is refused."}}
         elif params["action"] not in _ACTIONS:
             outcome = {"error": {"code": _NO_HANDLER, "message": "The action has no handler."}}
@@ -72,21 +70,14 @@ class DemoAgent:
         return web.json_response({"jsonrpc": "2.0", "id": call["id"], **outcome})
 
     async def _allows(self, token: str, params: Json) -> bool:
-        try:
-            kid = jwt.get_unverified_header(token)["kid"]
-            if kid not in self._keys:
-                jwks = await self._client.get("/.well-known/jwks.json")
-                self._keys |= {key["kid"]: jwt.PyJWK(key) for key in jwks["keys"]}
-            claims = jwt.decode(
-                token, self._keys[kid], ["EdDSA"], issuer=self._client.url, audience=self._audience, leeway=30
-            )
-            return (
-                claims["agent_id"] == self._id
-                and claims["workspace_id"] == params["workspace"]["id"]
-                and {_INVOKE, params["action"]} <= set(claims["scopes"])
-            )
-        except (jwt.InvalidTokenError, KeyError):
-            return False
+        self._jwks = self._jwks or await self._client.get("/.well-known/jwks.json")
+        claims = claims_of(token, self._jwks, self._client.url, self._audience)
+        return (
+            claims is not None
+            and claims["agent_id"] == self._id
+            and claims["workspace_id"] == params["workspace"]["id"]
+            and {INVOKE, params["action"]} <= set(claims["scopes"])
+        )
 
     async def _act(self, params: Json) -> Json:
         id = params["job_id"]

@@ -2,11 +2,11 @@
 
 import aiohttp
 
-from timekept.adapters.audit.verify import verify_export
 from timekept.adapters.demo.client import Client
 from timekept.adapters.demo.stage import AGENT_PAGE, Stage
 from timekept.adapters.demo.story import NIGHTLY
-from timekept.domain.workspace import TRIAL_RUNS
+from timekept.application.audit.verify import verify_export
+from timekept.domain.workspace.workspace import TRIAL_RUNS
 
 
 async def run_checks(stage: Stage) -> dict[str, bool]:

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import typer
 
-from timekept.adapters.cli.output import safe
 from timekept.adapters.demo.client import Client, DemoFailed, Json
+from timekept.adapters.terminal import safe
 from timekept.domain.reasons import OCCURRENCES, PAUSES
 
 _COLOURS = {

@@ -15,7 +15,7 @@ from timekept.adapters.demo.client import DemoFailed
 from timekept.adapters.demo.narrator import heading
 from timekept.adapters.demo.stage import Stage, set_up
 
-_LONGEST_STORY_SECONDS = 120
+_MAX_STORY_SECONDS = 120
 
 
 def run(*, once: bool) -> None:
@@ -49,10 +49,10 @@ async def _perform(stage: Stage, once: bool) -> None:
     typer.echo(f"Timekept is serving at {stage.admin.url}, on SQLite in a temporary folder.")
     typer.echo("Each line with a time tells an event from its log.")
     try:
-        async with asyncio.timeout(_LONGEST_STORY_SECONDS):
+        async with asyncio.timeout(_MAX_STORY_SECONDS):
             await story.play(stage)
     except TimeoutError:
-        raise DemoFailed(f"The story did not reach its end in {_LONGEST_STORY_SECONDS} seconds.") from None
+        raise DemoFailed(f"The story did not reach its end in {_MAX_STORY_SECONDS} seconds.") from None
     if once:
         await _check(stage)
     else:

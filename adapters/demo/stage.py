@@ -12,11 +12,11 @@ from timekept.adapters.demo.agent import SLUG, DemoAgent
 from timekept.adapters.demo.client import Client
 from timekept.adapters.demo.jobs import Jobs
 from timekept.adapters.demo.support_bot import SupportBot
-from timekept.adapters.operations.access import admin_key_id
-from timekept.adapters.pages.sessions import sign_in_link
 from timekept.adapters.server import serving
-from timekept.adapters.service import Service
 from timekept.adapters.settings import Settings
+from timekept.application.use_cases.access import Service
+from timekept.application.use_cases.keys import admin_key_id
+from timekept.application.use_cases.sessions import sign_in_link
 
 WORKSPACE = "shop"
 AGENT_PAGE = f"/workspaces/{WORKSPACE}/agents/{SLUG}"
@@ -43,7 +43,7 @@ async def set_up() -> AsyncIterator[Stage]:
         # After a stall, the service may close an idle connection just as a POST reuses it.
         connector = aiohttp.TCPConnector(force_close=True)
         http = await parts.enter_async_context(aiohttp.ClientSession(connector=connector))
-        admin = Client(http, service.settings.issuer, WORKSPACE, service.storage.admin_key)
+        admin = Client(http, service.public_url, WORKSPACE, service.admin_key)
         await admin.post("/v1/workspaces", {"id": WORKSPACE})
         manager, agent = await _with_new_key(admin, "manager"), await _with_new_key(admin, "agent")
         jobs = Jobs(agent, SupportBot(), stalling=2)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from timekept.domain.run import Grade
+from timekept.domain.grading.grading import Grade
 
 ARTICLES = {
     "return refund": "You can return anything within 30 days, for a full refund to your card.",

@@ -2,33 +2,33 @@
 
 from fastapi import Response
 
-from timekept.adapters.operations import agents, trends, workspaces
-from timekept.adapters.pages import charts, gate
+from timekept.adapters.pages import charts, middleware
+from timekept.adapters.pages.context import Context
 from timekept.adapters.pages.fields import Form
-from timekept.adapters.pages.gate import Cursor, Visiting
-from timekept.adapters.pages.visit import Visit
+from timekept.adapters.pages.middleware import Cursor, PageContext
+from timekept.application.use_cases import agents, trends, workspaces
 
-router = gate.router()
+router = middleware.router()
 ROUTERS = (router,)
 _AGENTS, _CARDS, _RUNS = 18, 10, 10
 
 
 @router.get("/agents")
-async def agent_list(visit: Visiting, cursor: Cursor = None) -> Response:
-    return await visit.render(
-        "agents.html", listing=await agents.page(visit.access, _AGENTS, cursor), cursor=cursor
+async def agent_list(context: PageContext, cursor: Cursor = None) -> Response:
+    return await context.render(
+        "agents.html", listing=await agents.page(context.access, _AGENTS, cursor), cursor=cursor
     )
 
 
 @router.get("/agents/{agent}")
-async def agent_page(visit: Visiting, agent: str) -> Response:
-    access = visit.access
+async def agent_page(context: PageContext, agent: str) -> Response:
+    access = context.access
     found = await agents.get(access, agent)
     live = [each for each in found.schedules if each.status in ("active", "paused")]
     # Where not all fit, the paused ones come before the newest: they wait for a person.
     chosen = {each.id for each in sorted(live, key=lambda each: each.status != "paused")[:_CARDS]}
     cards = [each for each in reversed(live) if each.id in chosen]
-    return await visit.render(
+    return await context.render(
         "agent.html",
         agent=found,
         live=live,
@@ -44,21 +44,21 @@ async def agent_page(visit: Visiting, agent: str) -> Response:
 
 
 @router.get("/agents/{agent}/policy")
-async def policy_page(visit: Visiting, agent: str) -> Response:
-    return await _policy_form(visit, agent, None)
+async def policy_page(context: PageContext, agent: str) -> Response:
+    return await _policy_form(context, agent, None)
 
 
 @router.post("/agents/{agent}/policy")
-async def save_policy(visit: Visiting, agent: str) -> Response:
-    form = Form({"version": visit.form.get("version", "")})
+async def save_policy(context: PageContext, agent: str) -> Response:
+    form = Form({"version": context.form.get("version", "")})
     if not (policy := form.build(agents.Policy, version=form.read("version", str))):
-        return await _policy_form(visit, agent, form)
-    await agents.save_policy(visit.access, agent, policy)
-    return visit.redirect(f"{visit.home}/agents/{agent}", f"Runs now carry policy {policy.version}.")
+        return await _policy_form(context, agent, form)
+    await agents.save_policy(context.access, agent, policy)
+    return context.redirect(f"{context.home}/agents/{agent}", f"Runs now carry policy {policy.version}.")
 
 
-async def _policy_form(visit: Visit, slug: str, sent: Form | None) -> Response:
-    visit.access.caller.require("manager")
-    agent = await agents.get(visit.access, slug)
+async def _policy_form(context: Context, slug: str, sent: Form | None) -> Response:
+    context.access.caller.require("manager")
+    agent = await agents.get(context.access, slug)
     form = sent or Form({"version": agent.policy_version or ""})
-    return await visit.render("policy.html", 422 if sent else 200, agent=agent, form=form)
+    return await context.render("policy.html", 422 if sent else 200, agent=agent, form=form)

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from timekept.adapters.operations.run_shapes import RunResource
+from timekept.application.use_cases.run_schemas import RunResource
 
-_MOST_CHARTS = 3
+_MAX_CHARTS = 3
 _INSET = 2  # Keeps the first and the last mark clear of the edges.
 
 
@@ -30,7 +30,7 @@ def pass_rates(reported: list[RunResource]) -> list[PassRates]:
     for run in reversed(reported):
         if run.suite and run.progress:
             suites[run.suite.name].append((run, 100 * run.progress.passed / run.progress.total))
-    return [_chart(name, rated[::-1]) for name, rated in list(suites.items())[:_MOST_CHARTS]]
+    return [_chart(name, rated[::-1]) for name, rated in list(suites.items())[:_MAX_CHARTS]]
 
 
 def _chart(suite: str, rated: list[tuple[RunResource, float]]) -> PassRates:

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from cryptography.exceptions import InvalidTag
 from fastapi import Response
 
-from timekept.adapters.service import Service
+from timekept.application.errors import Unreadable
+from timekept.application.use_cases.access import Service
 
 Cookie = Literal["session", "visitor", "notice"]
-_NOTICE_SECONDS, _LONGEST_NOTICE = 30, 600
+_NOTICE_SECONDS, _MAX_NOTICE = 30, 600
 
 
 class Notice(NamedTuple):
@@ -36,20 +36,20 @@ class Cookies:
         self.set(response, name, "", 0)
 
     def notice(self) -> Notice | None:
-        with suppress(InvalidTag, ValueError):
+        with suppress(Unreadable, ValueError):
             label, tone, text = self.service.vault.decrypt_text(self["notice"]).split(" ", 2)
             if label == "notice":  # Nothing else that the vault encrypted may be shown this way.
                 return Notice(text, tone)
         return None
 
     def leave_notice(self, response: Response, notice: Notice) -> None:
-        sealed = self.service.vault.encrypt_text(f"notice {notice.tone} {notice.text[:_LONGEST_NOTICE]}")
+        sealed = self.service.vault.encrypt_text(f"notice {notice.tone} {notice.text[:_MAX_NOTICE]}")
         self.set(response, "notice", sealed, _NOTICE_SECONDS)
 
     @property
     def _is_secure(self) -> bool:
-        return self.service.settings.issuer.startswith("https://")
+        return self.service.public_url.startswith("https://")
 
     def _full_name(self, name: Cookie) -> str:
         # Browsers share cookies between the ports of a host, so each store names its own.
-        return f"{'__Host-' * self._is_secure}timekept-{name}-{self.service.storage.store_id[:8]}"
+        return f"{'__Host-' * self._is_secure}timekept-{name}-{self.service.app.storage.id[:8]}"

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from timekept.adapters.api.gate import DEEPEST_NESTING, parse_json
-from timekept.adapters.api.problems import field_errors
-from timekept.adapters.cli import typed
 from timekept.adapters.pages.wording import UNITS, count
+from timekept.adapters.typed import typed
+from timekept.adapters.web.bodies import MAX_NESTING, parse_json
+from timekept.adapters.web.problems import field_errors
 from timekept.domain.errors import Invalid, Refusal
 from timekept.domain.values import SuiteRef
 
@@ -118,7 +118,7 @@ def seconds_text(name: str, seconds: int | None) -> dict[str, str]:
 
 
 def json_object(text: str) -> dict[str, Any]:
-    deepest = DEEPEST_NESTING - 1  # The API's body is one level.
+    deepest = MAX_NESTING - 1  # The API's body is one level.
     parsed = parse_json("input", text.removeprefix("\ufeff"), deepest)
     if not isinstance(parsed, dict):
         raise ValueError('must be a JSON object, such as {"topic": "refunds"}')

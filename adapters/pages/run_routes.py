@@ -5,20 +5,21 @@ from typing import Annotated, get_args
 import orjson
 from fastapi import Response
 
-from timekept.adapters.operations import events, runs, trends
-from timekept.adapters.pages import gate, timeline, verdicts
+from timekept.adapters.pages import middleware, timeline, verdicts
 from timekept.adapters.pages.fields import Form
-from timekept.adapters.pages.gate import BlankIsNone, Cursor, Id, Visiting
-from timekept.domain.run import Run, RunStatus, StartedBy
+from timekept.adapters.pages.middleware import BlankIsNone, Cursor, Id, PageContext
+from timekept.application.use_cases import events, runs, trends
+from timekept.domain.run.events import StartedBy
+from timekept.domain.run.run import Run, RunStatus
 
-router = gate.router()
+router = middleware.router()
 ROUTERS = (router,)
 _PAGE = 25
 
 
 @router.get("/runs")
 async def run_list(
-    visit: Visiting,
+    context: PageContext,
     agent: Id = None,
     schedule: Id = None,
     status: Annotated[RunStatus | None, BlankIsNone] = None,
@@ -26,11 +27,11 @@ async def run_list(
     cursor: Cursor = None,
 ) -> Response:
     filters = {"agent": agent, "schedule": schedule, "status": status, "started_by": started_by}
-    listing = await runs.page(visit.access, limit=_PAGE, cursor=cursor, **filters)
-    return await visit.render(
+    listing = await runs.page(context.access, limit=_PAGE, cursor=cursor, **filters)
+    return await context.render(
         "runs.html",
         listing=listing,
-        titles=await trends.schedule_titles(visit.access, listing.items),
+        titles=await trends.schedule_titles(context.access, listing.items),
         form=Form({name: value or "" for name, value in filters.items()}),
         statuses=get_args(RunStatus),
         cursor=cursor,
@@ -38,11 +39,11 @@ async def run_list(
 
 
 @router.get("/runs/{run}")
-async def run_page(visit: Visiting, run: str) -> Response:
-    access = visit.access
+async def run_page(context: PageContext, run: str) -> Response:
+    access = context.access
     found, history = await runs.get(access, run), await events.history(access, Run, run)
     report = await runs.report(access, run) if found.has_report else None
-    return await visit.render(
+    return await context.render(
         "run.html",
         run=found,
         steps=timeline.steps(history),
@@ -54,8 +55,8 @@ async def run_page(visit: Visiting, run: str) -> Response:
 
 
 @router.get("/runs/{run}/report.json")
-async def download_report(visit: Visiting, run: str) -> Response:
-    document = orjson.dumps(await runs.report(visit.access, run), option=orjson.OPT_INDENT_2)
+async def download_report(context: PageContext, run: str) -> Response:
+    document = orjson.dumps(await runs.report(context.access, run), option=orjson.OPT_INDENT_2)
     headers = {
         "Content-Disposition": f'attachment; filename="report-{run}.json"',
         "Cache-Control": "no-store",
@@ -64,9 +65,9 @@ async def download_report(visit: Visiting, run: str) -> Response:
 
 
 @router.post("/runs/{run}/cancel")
-async def end_run(visit: Visiting, run: str) -> Response:
+async def end_run(context: PageContext, run: str) -> Response:
     async def action() -> str:
-        await runs.cancel(visit.access, run)
+        await runs.cancel(context.access, run)
         return "The run has ended."
 
-    return await visit.act(action())
+    return await context.act(action())

@@ -4,11 +4,11 @@ import re
 from datetime import datetime, timedelta
 from typing import Any
 
-from timekept.adapters.cli import typed
-from timekept.adapters.operations.schedule_shapes import ScheduleBody, ScheduleResource
 from timekept.adapters.pages import fields, wording
 from timekept.adapters.pages.fields import Form, instant_text, seconds_text
-from timekept.domain.calendars import Calendar, Interval, Once
+from timekept.adapters.typed import typed
+from timekept.application.use_cases.schedule_schemas import ScheduleBody, ScheduleResource
+from timekept.domain.calendar.calendars import Calendar, Interval, Once
 
 
 def blank(now: datetime) -> dict[str, str]:

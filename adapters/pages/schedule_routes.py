@@ -5,46 +5,46 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-from timekept.adapters.audit import typed_time
-from timekept.adapters.operations import runs, schedules, trends, why
-from timekept.adapters.operations.schedule_shapes import ScheduleResource
-from timekept.adapters.pages import gate, timeline, wording
+from timekept.adapters.pages import middleware, timeline, wording
+from timekept.adapters.pages.context import Context
 from timekept.adapters.pages.fields import Form
-from timekept.adapters.pages.gate import BlankIsNone, Cursor, Id, Visiting
-from timekept.adapters.pages.visit import Visit
-from timekept.domain.schedule import ScheduleStatus
+from timekept.adapters.pages.middleware import BlankIsNone, Cursor, Id, PageContext
+from timekept.adapters.typed import typed_time
+from timekept.application.use_cases import runs, schedules, trends, why
+from timekept.application.use_cases.schedule_schemas import ScheduleResource
+from timekept.domain.schedule.schedule import ScheduleStatus
 from timekept.projections import occurrences
 
-router = gate.router()
+router = middleware.router()
 ROUTERS = (router,)
 _PAGE = 25
 
 
 @router.get("/schedules")
 async def schedule_list(
-    visit: Visiting,
+    context: PageContext,
     agent: Id = None,
     status: Annotated[ScheduleStatus | None, BlankIsNone] = None,
     cursor: Cursor = None,
 ) -> Response:
-    listing = await schedules.page(visit.access, agent=agent, status=status, limit=_PAGE, cursor=cursor)
+    listing = await schedules.page(context.access, agent=agent, status=status, limit=_PAGE, cursor=cursor)
     form = Form({"agent": agent or "", "status": status or ""})
-    return await visit.render("schedules.html", listing=listing, form=form, cursor=cursor)
+    return await context.render("schedules.html", listing=listing, form=form, cursor=cursor)
 
 
 @router.get("/schedules/{schedule}")
 async def history_page(
-    visit: Visiting,
+    context: PageContext,
     schedule: str,
     at: str = "",
     outcome: Annotated[Literal["fired", "skipped", "paused", "missed"] | None, BlankIsNone] = None,
     cursor: Annotated[str | None, Query(pattern=occurrences.CURSOR)] = None,
 ) -> Response:
-    access, form = visit.access, Form({"at": at, "outcome": outcome or ""})
+    access, form = context.access, Form({"at": at, "outcome": outcome or ""})
     found = await schedules.get(access, schedule)
     listing = await schedules.occurrence_page(access, schedule, limit=_PAGE, outcome=outcome, cursor=cursor)
-    explanation = await _explanation(visit, found, form)
-    return await visit.render(
+    explanation = await _explanation(context, found, form)
+    return await context.render(
         "history.html",
         422 if form.errors else 200,
         schedule=found,
@@ -58,43 +58,45 @@ async def history_page(
 
 
 @router.post("/schedules/{schedule}/pause")
-async def pause(visit: Visiting, schedule: str) -> Response:
+async def pause(context: PageContext, schedule: str) -> Response:
     async def action() -> str:
-        await schedules.pause(visit.access, schedule)
+        await schedules.pause(context.access, schedule)
         return "Schedule paused."
 
-    return await visit.act(action())
+    return await context.act(action())
 
 
 @router.post("/schedules/{schedule}/resume")
-async def resume(visit: Visiting, schedule: str) -> Response:
+async def resume(context: PageContext, schedule: str) -> Response:
     async def action() -> str:
-        if start_at := (await schedules.resume(visit.access, schedule)).next_start_at:
-            return f"Schedule resumed. Its next run is on {wording.utc(start_at, visit.service.clock())}."
+        if start_at := (await schedules.resume(context.access, schedule)).next_start_at:
+            return (
+                f"Schedule resumed. Its next run is on {wording.utc(start_at, context.service.app.clock())}."
+            )
         return "The schedule has no time left, so it is completed."
 
-    return await visit.act(action())
+    return await context.act(action())
 
 
 @router.post("/schedules/{schedule}/cancel")
-async def cancel(visit: Visiting, schedule: str) -> Response:
+async def cancel(context: PageContext, schedule: str) -> Response:
     async def action() -> str:
-        await schedules.cancel(visit.access, schedule)
+        await schedules.cancel(context.access, schedule)
         return "Schedule cancelled. Its history stays."
 
-    return await visit.act(action())
+    return await context.act(action())
 
 
 @router.post("/schedules/{schedule}/run")
-async def start_now(visit: Visiting, schedule: str) -> Response:
+async def start_now(context: PageContext, schedule: str) -> Response:
     async def action() -> Response:
-        id = await visit.once(partial(runs.start_from_schedule, schedule_id=schedule))
-        return visit.redirect(f"{visit.home}/runs/{id}")
+        id = await context.once(partial(runs.start_from_schedule, schedule_id=schedule))
+        return context.redirect(f"{context.home}/runs/{id}")
 
-    return await visit.act(action())
+    return await context.act(action())
 
 
-async def _explanation(visit: Visit, schedule: ScheduleResource, form: Form) -> why.Explanation | None:
-    now, zone = visit.service.clock(), schedule.calendar.zone_name
+async def _explanation(context: Context, schedule: ScheduleResource, form: Form) -> why.Explanation | None:
+    now, zone = context.service.app.clock(), schedule.calendar.zone_name
     at = form.read("at", lambda text: typed_time.parse(text, now.replace(microsecond=0), zone))
-    return await why.why(visit.access, schedule.id, at) if at else None
+    return await why.why(context.access, schedule.id, at) if at else None

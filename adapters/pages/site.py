@@ -9,15 +9,15 @@ from timekept.adapters.pages import (
     agent_routes,
     assets,
     form_routes,
-    gate,
+    middleware,
     overview_routes,
     run_routes,
     schedule_routes,
-    sessions,
     sign_in_routes,
 )
-from timekept.adapters.pages.visit import Visit
-from timekept.adapters.service import Service
+from timekept.adapters.pages.context import Context
+from timekept.application.use_cases import sessions
+from timekept.application.use_cases.access import Service
 from timekept.domain.errors import NotFound
 
 _PAGES = (sign_in_routes, overview_routes, agent_routes, form_routes, schedule_routes, run_routes)
@@ -27,7 +27,7 @@ _FOR_PROGRAMS = ("/v1/", "/w/", "/.well-known/")
 
 def install(app: FastAPI, service: Service) -> None:
     """Add the pages to the service's application, after the API."""
-    files = gate.router("/static", signed_in=False)
+    files = middleware.router("/static", signed_in=False)
     files.add_api_route("/{name}", _asset)
     for router in (files, *ROUTERS):
         app.include_router(router)
@@ -38,9 +38,11 @@ def install(app: FastAPI, service: Service) -> None:
         if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(
             _FOR_PROGRAMS
         ):
-            visit = Visit(request)
-            visit.caller = await sessions.caller_of(service, visit.cookies["session"])
-            response = await gate.error_page(visit, error.status_code, "There is no page at this address.")
+            context = Context(request)
+            context.caller = await sessions.caller_of(service, context.cookies["session"])
+            response = await middleware.error_page(
+                context, error.status_code, "There is no page at this address."
+            )
             response.headers.update(error.headers or {})
             return response
         problem = as_problem(request, error)

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from timekept.adapters.pages import wording
-from timekept.adapters.store.public_form import TYPE_PREFIX
+from timekept.application.store.public_form import TYPE_PREFIX
+from timekept.domain.grading.events import VerdictsReceived
 from timekept.domain.reasons import OCCURRENCES, RUNS
-from timekept.domain.run import VerdictsReceived
 
 CloudEvent = dict[str, Any]
 _PLAIN = {

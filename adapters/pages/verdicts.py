@@ -4,10 +4,10 @@ from itertools import islice
 from typing import Any
 
 from timekept.adapters.pages.timeline import CloudEvent, topic_of
-from timekept.domain.run import VerdictsReceived
+from timekept.domain.grading.events import VerdictsReceived
 
 Verdict = dict[str, Any]
-_MOST_WHILE_RUNNING = 50
+_MAX_WHILE_RUNNING = 50
 
 
 def not_passed_so_far(events: list[CloudEvent]) -> list[Verdict]:
@@ -19,7 +19,7 @@ def not_passed_so_far(events: list[CloudEvent]) -> list[Verdict]:
         for name, grade in grades.items()
         if grade != "pass"
     )
-    return list(islice(found, _MOST_WHILE_RUNNING))
+    return list(islice(found, _MAX_WHILE_RUNNING))
 
 
 def grouped(report: dict[str, Any]) -> dict[str, list[Verdict]]:

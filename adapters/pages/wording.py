@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from timekept.adapters.operations.run_shapes import RunResource
-from timekept.adapters.operations.schedule_shapes import ScheduleResource
-from timekept.adapters.operations.status import Reader
-from timekept.adapters.operations.trends import Outcome
+from timekept.application.use_cases.run_schemas import RunResource
+from timekept.application.use_cases.schedule_schemas import ScheduleResource
+from timekept.application.use_cases.status import Reader
+from timekept.application.use_cases.trends import Outcome
 from timekept.domain import reasons
-from timekept.domain.schedule import PauseReason
+from timekept.domain.schedule.events import PauseReason
 from timekept.domain.values import SuiteRef
 
 UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}

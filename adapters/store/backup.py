@@ -1,6 +1,5 @@
 """A copy of a SQLite data folder, taken while it may be served."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -9,10 +8,18 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from timekept.adapters.data_folder import DataFolder, sync
-from timekept.adapters.store import log, restore, schema
-from timekept.adapters.store.database import CannotStart
-from timekept.adapters.store.sqlite import SQLite, read_only_uri, refusing_damage, require_usable_library
-from timekept.adapters.store.vault import Vault
+from timekept.adapters.store import schema
+from timekept.adapters.store.database import SqlDatabase
+from timekept.adapters.store.schema import META
+from timekept.adapters.store.sqlite import (
+    SQLite,
+    copy_database,
+    refusing_damage,
+    require_usable_library,
+)
+from timekept.adapters.store.vault import AesVault
+from timekept.application.errors import CannotStart
+from timekept.application.store.records import BACKED_UP_AT
 from timekept.projections.tables import Sql
 
 _KEY_FILES = ("admin.key", "secret.key")
@@ -33,19 +40,24 @@ def back_up(folder: DataFolder, out: Path) -> Copied:
     with TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as workplace:
         draft = DataFolder(Path(workplace) / "backup")
         draft.create()
-        _copy_database(folder.events, draft.events)
+        copy_database(folder.events, draft.events)
         for name in _KEY_FILES:
             if key := folder.read(name):
                 draft.write(name, key)
-        with stored(draft) as sql:
-            copied = describe(draft, sql)
+        with stored(draft) as database:
+            copied = describe(draft, database)
         with closing(SQLite(draft.events)) as database, database.writing() as sql:
-            restore.mark_as_backup(sql, datetime.now(UTC))
+            mark_as_backup(sql)
         sync(draft.events)
         sync(draft.path)
         draft.path.rename(out)
     sync(out.parent)
     return copied
+
+
+def mark_as_backup(sql: Sql) -> None:
+    """A backup of an unconfirmed backup keeps the earlier time, which is as far as its history goes."""
+    META.insert(sql, [(BACKED_UP_AT, datetime.now(UTC).isoformat())], "keep")
 
 
 def require_store(folder: DataFolder) -> None:
@@ -55,39 +67,23 @@ def require_store(folder: DataFolder) -> None:
 
 
 @contextmanager
-def stored(folder: DataFolder) -> Iterator[Sql]:
-    """A connection to the folder's store, once it is known to be one that this version reads."""
+def stored(folder: DataFolder) -> Iterator[SqlDatabase]:
+    """The folder's store in a read, once it is known to be one that this version reads."""
     with (
         refusing_damage(folder.events),
         closing(SQLite(folder.events)) as database,
         database.reading() as sql,
     ):
-        if not database.has_table(sql, schema.META.name):
+        if not database.exists(schema.META.name):
             raise CannotStart(f"{folder.events.name} is not a Timekept store.")
         schema.require_known_format(sql)
-        yield sql
+        yield database
 
 
-def describe(folder: DataFolder, sql: Sql) -> Copied:
+def describe(folder: DataFolder, database: SqlDatabase) -> Copied:
     key = folder.read("secret.key")
     try:
-        opens = key is not None and Vault.open(sql, key) is not None
+        opens = key is not None and AesVault.open(database, key) is not None
     except CannotStart:
         opens = False
-    return Copied(log.head(sql), opens)
-
-
-def _copy_database(source: Path, target: Path) -> None:
-    target.touch(mode=0o600)
-    try:
-        with (
-            closing(sqlite3.connect(read_only_uri(source), uri=True)) as live,
-            closing(sqlite3.connect(target)) as copy,
-        ):
-            # In one step, which reads one snapshot. In several, each write by the service would start it over.
-            live.backup(copy)
-            (verdict,) = copy.execute("PRAGMA quick_check(1)").fetchone()
-    except sqlite3.DatabaseError as error:
-        raise CannotStart(f"{source} could not be copied: {error}. No backup was made.") from None
-    if verdict != "ok":
-        raise CannotStart(f"{source} is damaged: {verdict}. No backup was made.")
+    return Copied(database.event_recorder().head(), opens)

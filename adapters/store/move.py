@@ -8,10 +8,12 @@ from itertools import accumulate, takewhile
 from eventsourcing.persistence import PersistenceError
 
 from timekept.adapters.data_folder import MOVED, DataFolder
-from timekept.adapters.storage import lock_folder, open_postgres
-from timekept.adapters.store import log, postgres_checks, schema
+from timekept.adapters.store import postgres_checks, schema
 from timekept.adapters.store.backup import Copied, describe, require_store, stored
-from timekept.adapters.store.database import CannotStart, Database
+from timekept.adapters.store.database import SqlDatabase
+from timekept.adapters.store.opening import lock_folder, open_postgres
+from timekept.adapters.store.recorders import append_events
+from timekept.application.errors import CannotStart
 from timekept.projections.tables import Row, Sql, one
 
 _LOG_COLUMNS = ("rowid", "originator_id", "originator_version", "topic", "state")
@@ -30,7 +32,7 @@ def move(folder: DataFolder, url: str, on_progress: Progress) -> Copied:
                 f"{folder.path} was moved to PostgreSQL before. To move it again, delete its file `{MOVED}`."
             )
         source = resources.enter_context(stored(folder))
-        if schema.require_known_format(source) < schema.FORMAT:
+        if schema.require_known_format(source.sql) < schema.FORMAT:
             raise CannotStart(
                 "This store has an older format. Serve it once with this Timekept, then move it."
             )
@@ -38,7 +40,7 @@ def move(folder: DataFolder, url: str, on_progress: Progress) -> Copied:
         try:
             with database.writing() as target:
                 _create(database, target)
-                _copy(source, target, on_progress)
+                _copy(source.sql, target, on_progress)
         except (PersistenceError, TypeError) as error:
             # Only the first line, since later ones may quote the data.
             raise CannotStart(f"Nothing was moved: {str(error).splitlines()[0]}.") from None
@@ -46,7 +48,7 @@ def move(folder: DataFolder, url: str, on_progress: Progress) -> Copied:
         return describe(folder, source)
 
 
-def _create(database: Database, target: Sql) -> None:
+def _create(database: SqlDatabase, target: Sql) -> None:
     target.lock("schema")  # A node that starts meanwhile waits, and never sees half a store.
     target.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
     if table := one(target, "SELECT min(tablename::text) FROM pg_tables WHERE schemaname = current_schema()"):
@@ -54,12 +56,12 @@ def _create(database: Database, target: Sql) -> None:
             f"The database is not empty: it has the table {table}. Move into a new one, before any node starts on it."
         )
     postgres_checks.require_room(target)
-    schema.create_tables(database, target)
+    schema.create_tables(database)
 
 
 def _copy(source: Sql, target: Sql, on_progress: Progress) -> None:
     parts: dict[str, tuple[tuple[str, ...], Callable[[list[Row]], None]]] = {
-        "stored_events": (_LOG_COLUMNS, partial(log.append, target)),
+        "stored_events": (_LOG_COLUMNS, partial(append_events, target)),
         **{table.name: (tuple(table.columns), partial(table.insert, target)) for table in schema.TABLES},
     }
     done, total = 0, sum(one(source, f"SELECT count(*) FROM {name}") for name in parts)

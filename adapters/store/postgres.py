@@ -1,4 +1,4 @@
-"""PostgreSQL, on the datastore of `eventsourcing`."""
+"""PostgreSQL, on the datastore and the recorder of `eventsourcing`."""
 
 import asyncio
 import logging
@@ -6,8 +6,8 @@ import secrets
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, cast
 
 import orjson
 import psycopg
@@ -17,14 +17,20 @@ from eventsourcing.persistence import (
     InternalError,
     OperationalError,
     ProgrammingError,
+    StoredEvent,
 )
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
 from psycopg import errors
-from psycopg.rows import tuple_row
+from psycopg.rows import dict_row, tuple_row
+from psycopg.sql import SQL
 from psycopg_pool import PoolTimeout
 
-from timekept.adapters.store.database import THREADS, CannotStart, Database, Unavailable
+from timekept.adapters.store.database import SqlDatabase
+from timekept.adapters.store.postgres_checks import OUR_SCHEMA
 from timekept.adapters.store.postgres_connector import Connection, Connector
+from timekept.adapters.store.recorders import BulkEventRecorder, append_events
+from timekept.application.errors import CannotStart, Unavailable
+from timekept.application.ports.database import THREADS, Database
 from timekept.projections.tables import Columns, ColumnType, Row, Sql, one
 
 STALLED_SECONDS = 5
@@ -60,29 +66,26 @@ class _Sql:
     }
     errors: type[Exception] = psycopg.Error
     position = "notification_id"
+    workspace = "split_part(originator_id, '/', 1)"
     clock = "extract(epoch FROM clock_timestamp())::float8"
 
     def __init__(self, connection: Connection, store_key: int) -> None:
+        self.connection = connection
+        self.writes = 0
         self._cursor = connection.cursor(row_factory=tuple_row, binary=True)
         self._store_key = store_key
 
     def execute(self, statement: str, params: Sequence[Any] = ()) -> int:
         self._cursor.execute(statement.replace("?", "%s"), params or None)
+        if not (self._cursor.statusmessage or "").startswith("SELECT"):
+            self.writes += max(self._cursor.rowcount, 0)
         return self._cursor.rowcount
 
-    def all(self, statement: str, params: Sequence[Any] = (), *, width: int = 0) -> list[Row]:
+    def all(self, statement: str, params: Sequence[Any] = ()) -> list[Row]:
         self.execute(statement, params)
         return self._cursor.fetchall() if self._cursor.description else []
 
-    def batch(
-        self,
-        columns: Columns,
-        rows: Sequence[Row],
-        statement: str,
-        params: Sequence[Any] = (),
-        *,
-        width: int = 0,
-    ) -> list[Row]:
+    def batch(self, columns: Columns, rows: Sequence[Row], statement: str) -> list[Row]:
         # Rows travel as one JSON value, which costs this process far less than a parameter or an array each.
         if not rows:
             return []
@@ -91,7 +94,7 @@ class _Sql:
             for index, (name, kind) in enumerate(columns.items())
         )
         table = f"WITH batch AS (SELECT {values} FROM jsonb_array_elements(?::text::jsonb) AS r)"
-        return self.all(f"{table} {statement}", [orjson.dumps(rows, default=_as_json).decode(), *params])
+        return self.all(f"{table} {statement}", [orjson.dumps(rows, default=_as_json).decode()])
 
     def lock(self, name: str) -> None:
         # Nodes of store format 1 lock the name for the whole database. The shared lock keeps those out.
@@ -112,15 +115,41 @@ def _as_json(value: bytes | Row) -> str | Row:
 class _PooledConnection(Connection):
     @classmethod
     def connect(cls, conninfo: str = "", **options: Any) -> Any:
-        return options["connector"].connect()
+        connection = options["connector"].connect()
+        connection.row_factory = dict_row  # As the recorder expects.
+        return connection
 
 
-class _Datastore(PostgresDatastore):
+class _SessionDatastore(PostgresDatastore):
+    """Has the library's recorder work in the current session, where it would take a connection of its own."""
+
+    def __init__(self, database: Database, schema: str) -> None:
+        super().__init__(*[""] * 5, schema=schema, originator_id_type="text")
+        self._database = database
+
+    def get_connection(self) -> Any:
+        return nullcontext(cast(_Sql, self._database.sql).connection)
+
     def register_type_adapters(self) -> None:
-        """Only the recorder's own inserts need them, and it would look for them in the schema `public`."""
+        """Only the library's own insert needs them."""
 
 
-class Postgres(Database):
+class _Recorder(BulkEventRecorder, PostgresApplicationRecorder):
+    def __init__(self, database: Database, schema: str) -> None:
+        super().__init__(_SessionDatastore(database, schema.replace("%", "%%")))
+        self.max_notification_id_statement = SQL("SELECT max(notification_id) FROM stored_events").format()
+        self.database = database
+
+    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
+        """The library's takes positions from a sequence, which leaves gaps, and repeats a commit that may be stored."""
+        ids = range(kwargs["after"] + 1, kwargs["after"] + 1 + len(stored_events))
+        append_events(
+            self.database.sql, [(id, *vars(e).values()) for id, e in zip(ids, stored_events, strict=True)]
+        )
+        return ids
+
+
+class Postgres(SqlDatabase):
     def __init__(self, url: str, *, writes: bool = True) -> None:
         """One that `writes` uses only a host that takes writes, even to read, so that an idle node notices."""
         super().__init__()
@@ -128,7 +157,7 @@ class Postgres(Database):
         self._connector = Connector(url, lock_timeout=self._lock_timeout, writes=writes)
         self._node = secrets.token_hex(4)
         self._refuse_until = self._recheck_at = 0.0
-        self.datastore = _Datastore(
+        self.datastore = PostgresDatastore(
             *[""] * 5,
             connect_timeout=STALLED_SECONDS,
             idle_in_transaction_session_timeout=STALLED_SECONDS,
@@ -149,14 +178,8 @@ class Postgres(Database):
         except psycopg.Error as error:
             raise CannotStart(f"Cannot connect to PostgreSQL: {error}") from None
 
-    def reading(self) -> AbstractContextManager[Sql]:
-        return self._session(write=False)
-
-    def writing(self) -> AbstractContextManager[Sql]:
-        return self._session(write=True)
-
     @contextmanager
-    def _session(self, *, write: bool) -> Iterator[Sql]:
+    def open_session(self, *, write: bool) -> Iterator[Sql]:
         if time.monotonic() < self._refuse_until:
             raise self._no_connection()
         try:
@@ -196,20 +219,24 @@ class Postgres(Database):
             else:
                 self.datastore.pool.drain()  # After a restart or a fail-over, the others are of no use either.
 
-    def create_log(self, sql: Sql) -> None:
-        for statement in PostgresApplicationRecorder(self.datastore).sql_create_statements:
+    def event_recorder(self) -> _Recorder:
+        return _Recorder(self, self._connector.schema)
+
+    def create_log(self) -> None:
+        for statement in _Recorder(self, "public").sql_create_statements:
             # Without the recorder's schema it goes in the session's, like every other table.
-            sql.execute(statement.as_string().replace('"public".', ""))
+            self.sql.execute(statement.as_string().replace('"public".', ""))
         # Byte order, so that one workspace's streams are one range of the key.
-        sql.execute('ALTER TABLE stored_events ALTER originator_id TYPE text COLLATE "C"')
+        self.sql.execute('ALTER TABLE stored_events ALTER originator_id TYPE text COLLATE "C"')
 
-    def has_table(self, sql: Sql, name: str) -> bool:
-        query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
-        return one(sql, query, (name,)) is not None
+    def exists(self, name: str) -> bool:
+        query = f"SELECT 1 FROM pg_class WHERE relnamespace = {OUR_SCHEMA} AND relname = ?"
+        return one(self.sql, query, (name,)) is not None
 
-    def reserve(self, sql: Sql, table: str) -> bool:
+    def reserve(self, table: str) -> bool:
         # Only a short wait, since all other users of the table queue behind it, and a dump may take hours.
-        if self.has_table(sql, table):
+        sql = self.sql
+        if self.exists(table):
             sql.execute("SAVEPOINT reserve")
             sql.execute("SET LOCAL lock_timeout = '100ms'")
             try:
@@ -220,8 +247,8 @@ class Postgres(Database):
             sql.execute(f"SET LOCAL lock_timeout = '{self._lock_timeout}'")
         return True
 
-    def announce(self, sql: Sql) -> None:
-        sql.execute(f"NOTIFY {self._channel}, '{self._node}'")
+    def announce(self) -> None:
+        self.sql.execute(f"NOTIFY {self._channel}, '{self._node}'")
 
     async def listen(self, on_growth: Callable[[], None]) -> None:
         while True:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection
 
 from timekept.adapters.store import schema
-from timekept.adapters.store.database import CannotStart
+from timekept.application.errors import CannotStart
 from timekept.projections.tables import Sql, Table, one
 
 _LOG = "stored_events"
-_OUR_SCHEMA = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
+OUR_SCHEMA = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
 
 
 def holds_store(sql: Sql) -> bool:
@@ -50,14 +50,14 @@ def require_room(sql: Sql, more_names: Collection[str] = ()) -> None:
 def _columns(sql: Sql, table: str) -> list[str]:
     query = f"""
         SELECT attname::text FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
-        WHERE relnamespace = {_OUR_SCHEMA} AND relname = ? AND relkind = 'r' AND attnum > 0 AND NOT attisdropped
+        WHERE relnamespace = {OUR_SCHEMA} AND relname = ? AND relkind = 'r' AND attnum > 0 AND NOT attisdropped
         ORDER BY attnum
     """
     return [name for (name,) in sql.all(query, (table,))]
 
 
 def _require_free(sql: Sql, names: Collection[str]) -> None:
-    query = f"SELECT min(relname::text) FROM pg_class WHERE relnamespace = {_OUR_SCHEMA} AND relname = ANY(?)"
+    query = f"SELECT min(relname::text) FROM pg_class WHERE relnamespace = {OUR_SCHEMA} AND relname = ANY(?)"
     if taken := one(sql, query, (list(names),)):
         raise CannotStart(
             f'The schema "{one(sql, "SELECT current_schema()")}" has a table or the like named "{taken}" '

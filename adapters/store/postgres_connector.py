@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_attempts, conninfo_to_dict
 from psycopg.rows import scalar_row
 from psycopg.sql import Identifier
 
-from timekept.adapters.store.database import CannotStart
+from timekept.application.errors import CannotStart
 
 Connection = psycopg.Connection[Any]
 

@@ -3,14 +3,15 @@
 import secrets
 from collections.abc import Callable
 
-from timekept.adapters.store.database import CannotStart, Database
-from timekept.adapters.store.errors import NodeUnfit
+from timekept.adapters.store.database import SqlDatabase
+from timekept.application.errors import CannotStart, NodeUnfit
 from timekept.projections.tables import Sql, Table, one
 
 FORMAT = 2
 FORMAT_QUERY = "SELECT value FROM meta WHERE name = 'format'"
 
 META = Table("meta", {"name": "text", "value": "text"})
+# `holder` and `held_until` are not used.
 POSITIONS = Table(
     "positions", {"name": "text", "position": "int", "note": "text", "holder": "text", "held_until": "time"}
 )
@@ -61,7 +62,7 @@ TICKETS = Table(
     },
     indexes=("(phase, next_at)", "(job_id) WHERE job_id IS NOT NULL"),
 )
-EARLY_NEWS = Table(
+EARLY_UPDATES = Table(
     "early_news",
     {
         "agent": "text",
@@ -78,7 +79,7 @@ REPLIES = Table(
     {"id": "text", "request": "text", "ciphertext": "text", "created_at": "time"},
     indexes=("(created_at)",),
 )
-VOUCHERS = Table("commit_macs", {"position": "int", "first": "int", "digest": "text"})
+COMMIT_MACS = Table("commit_macs", {"position": "int", "first": "int", "digest": "text"})
 LINKS = Table(
     "links",
     {"position": "int", "workspace": "text", "sequence": "int", "hash": "text"},
@@ -129,10 +130,10 @@ DELIVERIES = Table(
     indexes=("(webhook_id, next_at) WHERE next_at IS NOT NULL", "(webhook_id, position)", "(created_at)"),
 )
 TABLES = (
-    *(META, POSITIONS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, SESSIONS, TICKETS, EARLY_NEWS, REPLIES),
-    *(VOUCHERS, LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES, USED_LINKS),
+    *(META, POSITIONS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, SESSIONS, TICKETS, EARLY_UPDATES, REPLIES),
+    *(COMMIT_MACS, LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES, USED_LINKS),
 )
-_MARK_NAMES = ("command", "relay", "seals", "webhooks")
+_FOLLOWERS = ("relay", "seals", "webhooks")
 
 
 def _to_format_2(sql: Sql) -> None:
@@ -155,24 +156,40 @@ def _to_format_2(sql: Sql) -> None:
 MIGRATIONS: dict[int, Callable[[Sql], None]] = {1: _to_format_2}
 
 
-def prepare(database: Database) -> str:
+def prepare(database: SqlDatabase) -> str:
     """Create the store or bring it up to date, and return its id. Safe when nodes start together."""
     with database.writing() as sql:
         sql.lock("schema")
-        if not database.has_table(sql, META.name):
-            create_tables(database, sql)
+        if not database.exists(META.name):
+            create_tables(database)
             META.insert(sql, [("format", str(FORMAT)), ("store_id", secrets.token_hex(8))])
-            POSITIONS.insert(sql, [(name, 0, None, None, None) for name in _MARK_NAMES])
+            POSITIONS.insert(sql, [(name, 0, None, None, None) for name in _FOLLOWERS])
         for version in range(require_known_format(sql), FORMAT):
             MIGRATIONS[version](sql)
             sql.execute("UPDATE meta SET value = ? WHERE name = 'format'", (str(version + 1),))
+        _derive(database)
         return str(one(sql, "SELECT value FROM meta WHERE name = 'store_id'"))
 
 
-def create_tables(database: Database, sql: Sql) -> None:
-    database.create_log(sql)
+def create_tables(database: SqlDatabase) -> None:
+    database.create_log()
     for table in TABLES:
-        table.create(sql)
+        table.create(database.sql)
+
+
+def _derive(database: SqlDatabase) -> None:
+    """Add what follows from the stored data, and so is not part of its format."""
+    sql = database.sql
+    if not database.exists("stored_events_workspace"):
+        sql.lock("log")
+        # SQLite ends every index with the rowid by itself.
+        columns = f"({sql.workspace})" + ("" if sql.position == "rowid" else f", {sql.position}")
+        sql.execute(f"CREATE INDEX stored_events_workspace ON stored_events ({columns})")
+    sql.execute(
+        "INSERT INTO tickets (stream, agent, phase, next_at, attempts, error_count, job_may_exist) "
+        "SELECT DISTINCT webhook_id, webhook_id, 'deliver', 0, 0, 0, 0 FROM deliveries WHERE next_at IS NOT NULL "
+        "ON CONFLICT DO NOTHING"
+    )
 
 
 def require_known_format(sql: Sql) -> int:
@@ -191,14 +208,3 @@ def require_current_format(found: str) -> None:
         raise NodeUnfit(
             f"A newer Timekept has taken the store to format {found}, and this node reads up to {FORMAT}. Upgrade it."
         )
-
-
-def mark(sql: Sql, name: str) -> int:
-    """How far a reader of the log has come."""
-    position, format = sql.all(f"SELECT position, ({FORMAT_QUERY}) FROM positions WHERE name = ?", (name,))[0]
-    require_current_format(format)
-    return int(position)
-
-
-def set_mark(sql: Sql, name: str, position: int) -> None:
-    sql.execute("UPDATE positions SET position = ? WHERE name = ?", (position, name))

@@ -6,26 +6,32 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from benchmarks import wire
-from timekept.adapters.service import Service, running
+from timekept.adapters.bootstrap import running
 from timekept.adapters.settings import Settings
-from timekept.adapters.store import log
-from timekept.adapters.store.transaction import Transaction
-from timekept.domain.agent import Agent, Capabilities, Contact
-from timekept.domain.changes import Changes
-from timekept.domain.commands import agents, firing, schedules, starting, workspaces
+from timekept.application.store.transaction import Transaction
+from timekept.application.use_cases.access import Service
+from timekept.domain.agent import registering
+from timekept.domain.agent.agent import Agent
+from timekept.domain.agent.events import Capabilities, Contact
 from timekept.domain.ids import fresh_id
-from timekept.domain.news import Attempts, News
-from timekept.domain.run import Run
-from timekept.domain.schedule import Schedule
-from timekept.domain.terms import Terms
+from timekept.domain.run import starting
+from timekept.domain.run.answers import StatusUpdate
+from timekept.domain.run.run import Run
+from timekept.domain.run.starting import Attempts
+from timekept.domain.schedule import commands, firing
+from timekept.domain.schedule.schedule import Schedule
+from timekept.domain.schedule.spec import Spec
+from timekept.domain.unit_of_work import UnitOfWork
 from timekept.domain.values import SETUP
+from timekept.domain.workspace.workspace import Workspace
 
 BIG = "big"
 """The workspace that holds every run, all on one agent."""
 VETERAN_NUMBER = -1
 _SCHEDULES_PER_WORKSPACE = 500
 _BUSY_SCHEDULES = 900
-_EVERY_SECOND = Terms(agent=wire.AGENT_SLUG, calendar={"kind": "interval", "seconds": 1})
+_MAX_WAIT_SECONDS = 3600
+_EVERY_SECOND = Spec(agent=wire.AGENT_SLUG, calendar={"kind": "interval", "seconds": 1})
 
 
 @dataclass(frozen=True)
@@ -50,21 +56,22 @@ class _Seeder:
 
     async def seed(self, settings: Settings) -> Seeded:
         async with running(settings) as self.service:
-            run = self.service.store.run
+            run = self.service.app.run
             await run(partial(self._add_workspace, BIG))
             veteran = await self._add_runs(1, self.size // 10, VETERAN_NUMBER)
             await self._add_runs(_BUSY_SCHEDULES, self.size // 1000, 0)
             self.now = datetime.now(UTC)
-            idle = Terms(agent=wire.AGENT_SLUG, calendar={"kind": "daily", "hour": (self.now.hour + 12) % 24})
+            idle = Spec(agent=wire.AGENT_SLUG, calendar={"kind": "daily", "hour": (self.now.hour + 12) % 24})
             for number in range(self.size // _SCHEDULES_PER_WORKSPACE):
                 await run(partial(self._add_workspace, f"idle-{number}"))
                 await run(partial(self._add_schedules, f"idle-{number}", idle, _SCHEDULES_PER_WORKSPACE, 0))
-            while min(await self.service.views.step(), await self.service.sealer.step()) == 0:
-                pass
-            return Seeded(veteran[0], await self.service.store.database.read(log.head))
+            head = await self.service.app.read(self.service.app.recorder.head)
+            for follower in (self.service.views, self.service.sealer):
+                await follower.wait_for(head, _MAX_WAIT_SECONDS)
+            return Seeded(veteran[0], head)
 
     async def _add_runs(self, count: int, firings: int, number: int) -> list[str]:
-        store = self.service.store
+        store = self.service.app
         ids = await store.run(partial(self._add_schedules, BIG, _EVERY_SECOND, count, number))
         together = max(1, 1000 // count)
         for done in range(0, firings, together):
@@ -75,37 +82,37 @@ class _Seeder:
     def _add_workspace(self, id: str, transaction: Transaction) -> None:
         capabilities = Capabilities(protocol=2, scheduled_start=True, can_start=True, sync_action="job.sync")
         contact = Contact(name="Reporter", endpoint=f"{self.agent_url}/a2a")
-        registration = agents.Registration(wire.AGENT_SLUG, capabilities, "1.0.0", contact)
+        registration = registering.Registration(wire.AGENT_SLUG, capabilities, "1.0.0", contact)
 
-        def command(changes: Changes) -> None:
-            workspaces.create(changes, id, metered=False, schedule_limit=10**9)
-            agents.register(changes, id, registration, key_id="seed", key_is_live=bool, live_schedules=list)
+        def command(uow: UnitOfWork) -> None:
+            Workspace.create(uow, id, metered=False, schedule_limit=10**9)
+            registering.register(uow, id, registration, key_id="seed", key_is_live=bool, live_schedules=list)
 
         transaction.now = self.now
-        transaction.attempt(SETUP, command)
-        self.service.vault.put(transaction.sql, {Agent.stream_of(id, wire.AGENT_SLUG): wire.AGENT_API_KEY})
+        transaction.execute(SETUP, command)
+        self.service.vault.put({Agent.stream_of(id, wire.AGENT_SLUG): wire.AGENT_API_KEY})
 
     def _add_schedules(
-        self, workspace: str, terms: Terms, count: int, number: int, transaction: Transaction
+        self, workspace: str, terms: Spec, count: int, number: int, transaction: Transaction
     ) -> list[str]:
         ids = [fresh_id(self.now, f"{workspace} {number} {index}") for index in range(count)]
         input = self.service.vault.encrypt_input(wire.job_input(number))
         transaction.now = self.now
-        transaction.attempt(SETUP, lambda c: [schedules.create(c, workspace, id, terms, input) for id in ids])
+        transaction.execute(SETUP, lambda c: [commands.create(c, workspace, id, terms, input) for id in ids])
         return ids
 
     def _fire(self, ids: list[str], times: int, transaction: Transaction) -> None:
-        def command(changes: Changes) -> None:
-            firing.decide_due(changes, BIG, ids)
-            attempts = Attempts(1, 0, changes.now, changes.now, False, "sweep")
+        def command(uow: UnitOfWork) -> None:
+            firing.decide_due(uow, [Schedule.stream_of(BIG, id) for id in ids])
+            attempts = Attempts(1, 0, uow.now, uow.now, False, "sweep")
             for id in ids:
-                run = changes.get(Run, BIG, changes.get(Schedule, BIG, id).last_run_id)
-                starting.answered(changes, run, attempts, News("completed"))
+                run = uow.get(Run, BIG, uow.get(Schedule, BIG, id).last_run_id)
+                starting.answered(uow, run, attempts, StatusUpdate("completed"))
 
         for _ in range(times):
             transaction.now = self.now = self.now + timedelta(seconds=1)
-            transaction.attempt(SETUP, command)
+            transaction.execute(SETUP, command)
 
     def _pause(self, ids: list[str], transaction: Transaction) -> None:
         transaction.now = self.now
-        transaction.attempt(SETUP, lambda c: [schedules.pause(c, c.get(Schedule, BIG, id)) for id in ids])
+        transaction.execute(SETUP, lambda c: [c.get(Schedule, BIG, id).pause(c) for id in ids])

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from timekept.domain.base import A, AnyEvent
-from timekept.domain.run import Run, RunDeclared
-from timekept.domain.schedule import Schedule
-from timekept.domain.workspace import Workspace
+from timekept.domain.aggregate import A, AnyEvent
+from timekept.domain.run.events import RunDeclared
+from timekept.domain.run.run import Run
+from timekept.domain.schedule.schedule import Schedule
+from timekept.domain.streams import split_stream
+from timekept.domain.workspace.workspace import Workspace
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Standing:
         )
 
     def fold(self, event: AnyEvent) -> None:
-        _, kind, id = event.originator_id.split("/")
+        _, kind, id = split_stream(event.originator_id)
         if kind == "workspace":
             self.workspace = _after(self.workspace, event)
         elif kind == "schedule":

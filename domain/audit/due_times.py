@@ -8,10 +8,10 @@ from itertools import islice
 
 from timekept.domain.audit.findings import Findings, Violation
 from timekept.domain.audit.zone_drift import OtherZoneData
-from timekept.domain.exclusions import Excluded, UnknownCountry
-from timekept.domain.timetable import TICK, Timetable
+from timekept.domain.calendar.exclusions import Excluded, UnknownCountry
+from timekept.domain.calendar.zones import UnknownZone
+from timekept.domain.schedule.timetable import TICK, Timetable
 from timekept.domain.values import rfc3339
-from timekept.domain.zones import UnknownZone
 
 _DAYS = {None: "an ordinary day", "excluded_date": "an excluded date", "public_holiday": "a public holiday"}
 
@@ -28,7 +28,7 @@ class DueTimes:
         self._timetable = timetable
         self._id = schedule_id
         self._findings = findings
-        self._other = OtherZoneData.of(timetable.terms)
+        self._other = OtherZoneData.of(timetable.spec)
 
     def check_next(self, after: datetime, recorded: datetime | None, *, was_due: bool) -> None:
         """`recorded` must be the first time after `after` that has not been fired."""
@@ -67,7 +67,7 @@ class DueTimes:
 
     def check_exclusion(self, due_at: datetime, recorded: str | None) -> None:
         """`recorded` is the reason for which the day was excluded, if it was."""
-        exclude = self._timetable.terms.exclude
+        exclude = self._timetable.spec.exclude
         if exclude is None and recorded is None:
             return
         with self._working_out():
@@ -104,7 +104,7 @@ class DueTimes:
         try:
             yield
         except UnknownZone:
-            zone = self._timetable.terms.calendar.zone_name
+            zone = self._timetable.spec.calendar.zone_name
             self._warn("zone", f"the zone {zone} is not in this machine's data, so its times are not checked")
         except UnknownCountry:
             self._warn("holidays", "its holidays are not in this machine's data, so they are not checked")
@@ -114,7 +114,7 @@ class DueTimes:
     def _differs(self, difference: str, explained_by_zone_data: object) -> None:
         if not explained_by_zone_data:
             raise Violation(difference)
-        zone = self._timetable.terms.calendar.zone_name
+        zone = self._timetable.spec.calendar.zone_name
         self._warn("zone", f"{difference}. Other time zone data for {zone} explains it")
 
     def _warn(self, kind: str, message: str) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-_MOST_WARNINGS = 100
+_MAX_WARNINGS = 100
 
 
 class Violation(Exception):
@@ -31,12 +31,12 @@ class Findings:
 
     def warn(self, subject: str, kind: str, message: str) -> None:
         """Only the first of each kind is kept for a subject, since changed data repeats itself every day."""
-        if len(self._warnings) < _MOST_WARNINGS:
+        if len(self._warnings) < _MAX_WARNINGS:
             self._warnings.setdefault((subject, kind), message)
         elif (subject, kind) not in self._warnings:
             self._overflowed = True
 
     @property
     def warnings(self) -> list[str]:
-        more = [f"Only the first {_MOST_WARNINGS} warnings are shown."] if self._overflowed else []
+        more = [f"Only the first {_MAX_WARNINGS} warnings are shown."] if self._overflowed else []
         return [*self._warnings.values(), *more]

@@ -8,15 +8,16 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
-from timekept.domain import run as runs
-from timekept.domain import schedule as schedules
-from timekept.domain import workspace as workspaces
-from timekept.domain.agent import AgentRegistered
+from timekept.domain.agent.events import AgentRegistered
+from timekept.domain.aggregate import AnyEvent
 from timekept.domain.audit.due_times import named
 from timekept.domain.audit.findings import Findings, Violation
 from timekept.domain.audit.run_ledger import RunLedger
 from timekept.domain.audit.schedule_account import ScheduleAccount
-from timekept.domain.base import AnyEvent
+from timekept.domain.run import events as runs
+from timekept.domain.schedule import events as schedules
+from timekept.domain.streams import split_stream
+from timekept.domain.workspace import events as workspaces
 
 _TIME_TO_DECIDE = timedelta(minutes=1)
 
@@ -58,7 +59,7 @@ class Rules:
             if owed := self._close_commit():
                 raise Violation(f"in the commit before it, {owed}")
             self._now = event.at
-        _, kind, id = event.originator_id.split("/")
+        _, kind, id = split_stream(event.originator_id)
         if kind == "schedule":
             return self._check_schedule(id, event)
         if kind != "run":
@@ -148,8 +149,8 @@ class Rules:
         account.fired(event)
         if previous in self._ledger.open or previous in self._undeclared:
             raise Violation(f"its run overlaps the previous one, {previous}, which had not ended")
-        if account.terms.agent not in self._schedulable:
-            raise Violation(f"it fired although the agent {account.terms.agent} did not allow scheduling")
+        if account.spec.agent not in self._schedulable:
+            raise Violation(f"it fired although the agent {account.spec.agent} did not allow scheduling")
         if event.run_id in self._undeclared:
             raise Violation(f"the run {event.run_id} belongs to another firing")
         self._undeclared[event.run_id] = id, event.due_at
@@ -158,7 +159,7 @@ class Rules:
         account.skipped(event)
         if account.owed_topic:
             self._commands_owed.add(id)
-        if event.reason == "agent_key_revoked" and self._owners.get(account.terms.agent) not in self._revoked:
+        if event.reason == "agent_key_revoked" and self._owners.get(account.spec.agent) not in self._revoked:
             raise Violation("it skips for a revoked key, though its agent's key is live")
         blocker = event.blocking_run_id
         if event.reason == "previous_run_active" and not (

@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from timekept.domain import run as runs
-from timekept.domain import workspace as workspaces
 from timekept.domain.audit.findings import Tally, Violation
+from timekept.domain.run import events as runs
+from timekept.domain.workspace import events as workspaces
+from timekept.domain.workspace.workspace import SPENDING_ORDER
 
 
 @dataclass(slots=True)
@@ -100,7 +101,7 @@ class RunLedger:
     def _next_payer(self) -> str | None:
         if not self._metered:
             return "unmetered"
-        return next((source for source in workspaces.SPENDING_ORDER if self._left[source] > 0), None)
+        return next((source for source in SPENDING_ORDER if self._left[source] > 0), None)
 
     def _open(self, id: str) -> OpenRun:
         if id not in self.open:

@@ -2,10 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from timekept.domain import schedule as events
 from timekept.domain.audit.due_times import DueTimes, named
 from timekept.domain.audit.findings import Findings, Violation
-from timekept.domain.timetable import Timetable
+from timekept.domain.schedule import events
+from timekept.domain.schedule.timetable import Timetable
 
 _FIRINGS_REMEMBERED = 100
 _SMALL_STEP = timedelta(minutes=1)
@@ -22,7 +22,7 @@ class ScheduleAccount:
     def __init__(
         self, created: events.ScheduleCreated, predecessor: "ScheduleAccount | None", findings: Findings
     ) -> None:
-        self.terms = created.terms
+        self.spec = created.terms
         self.version = 1
         self.last_run_id: str | None = predecessor.last_run_id if predecessor else None
         self.owed_topic: str | None = None  # The command that a skip has named.
@@ -41,7 +41,7 @@ class ScheduleAccount:
         self._latest_fired: list[datetime] = []
         self._has_forgotten_firings = False
         self._not_inherited: frozenset[datetime] = frozenset()
-        if not 0 <= created.offset_ms < max((self.terms.spread_seconds or 0) * 1000, 1):
+        if not 0 <= created.offset_ms < max((self.spec.spread_seconds or 0) * 1000, 1):
             raise Violation(f"its offset of {created.offset_ms} ms lies outside its spread")
         if predecessor:
             self._take_over(created, predecessor)
@@ -53,15 +53,15 @@ class ScheduleAccount:
     @property
     def can_be_reopened(self) -> bool:
         """Whether a correction could find a time for it once it is completed."""
-        return self._runs != self.terms.max_runs and not (
-            self.terms.calendar.kind == "once" and self._has_fired
+        return self._runs != self.spec.max_runs and not (
+            self.spec.calendar.kind == "once" and self._has_fired
         )
 
     def fired(self, event: events.ScheduleFired) -> None:
         self._decide(event.due_at, event.at)
         if event.due_at in self._not_inherited:
             self._fired_twice(event.due_at)
-        if self._runs == self.terms.max_runs:
+        if self._runs == self.spec.max_runs:
             raise Violation(f"it fired more than its max_runs of {self._runs}")
         self.times.check_exclusion(event.due_at, None)
         self._move_on(event.due_at, event.next_due_at)
@@ -151,7 +151,7 @@ class ScheduleAccount:
 
     def completed(self, event: events.ScheduleCompleted) -> None:
         if event.reason == "max_runs_reached":
-            if self._runs != self.terms.max_runs:
+            if self._runs != self.spec.max_runs:
                 raise Violation(f"it completed after {self._runs} runs, which is not its max_runs")
         elif self._is_paused or self.next_due_at:
             raise Violation("it completed while its calendar had a time left")
@@ -168,7 +168,7 @@ class ScheduleAccount:
             self.times.already_fired = old.times.already_fired
         else:
             self._not_inherited |= {*old._latest_fired, *old.times.already_fired}
-        if created.runs_fired is not None and old.terms.max_runs == self.terms.max_runs:
+        if created.runs_fired is not None and old.spec.max_runs == self.spec.max_runs:
             self._runs = old._runs
 
     def _fired_twice(self, due_at: datetime) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import wire
 from tests.support.offline import resolve_only
-from timekept.adapters.agents.addresses import AddressRules
+from timekept.adapters.outbound.addresses import AddressRules
 
 EVERYTHING = AddressRules((ip_network("0.0.0.0/0"), ip_network("::/0")), allow_private=True)
 LINK_LOCAL = [

@@ -69,7 +69,7 @@ def fits(row, mix):
 
 @LISTS
 def test_each_mix_of_filters_pages_through_just_the_rows_that_match(world, view, kinds, filters):
-    with world.service.views.database.writing() as sql:
+    with world.service.app.storage.views.database.writing() as sql:
         rows = fill(sql, view, random.Random(1).sample(kinds * 2, len(kinds) * 2))
         for mix in mixes(filters):
             page = view.page(sql, "acme", limit=5, **mix)

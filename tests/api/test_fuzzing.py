@@ -53,7 +53,7 @@ def test_generated_requests_get_no_server_error_and_replies_match_the_document(w
 
             send()
     world.wait(2)
-    assert {name: loop.problem for name, loop in world.service.loops.items() if loop.problem} == {}
+    assert {name: loop.problem for name, loop in world.service.node.loops.items() if loop.problem} == {}
     assert statuses[200] > len(routes) and statuses[201] and statuses[422], statuses
     assert statuses[404] < statuses.total() / 10, statuses
 

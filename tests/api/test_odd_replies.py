@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support import wire
 from tests.support.fake_agent import reply
-from timekept.adapters.agents.repair import repaired_json
-from timekept.adapters.agents.transport import Reply
+from timekept.adapters.outbound.transport import Reply
+from timekept.adapters.supervaizer.repair import repaired_json
 
 CUT_SHORT = "half \ud83d"
 REPAIRED = "half \ufffd"

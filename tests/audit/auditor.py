@@ -2,7 +2,7 @@
 
 import json
 
-from timekept.adapters.audit.verify import verify_export
+from timekept.application.audit.verify import verify_export
 
 
 def export(team):

@@ -4,13 +4,12 @@ import json
 from collections import Counter
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from eventsourcing.persistence import StoredEvent
 
-from timekept.adapters.audit import chain
-from timekept.adapters.audit.export import event_line, header_line
-from timekept.adapters.audit.verify import verify_export
-from timekept.adapters.store.log import Entry
-from timekept.adapters.store.public_form import canonical, cloud_event
-from timekept.adapters.store.signing_keys import base64url, thumbprint
+from timekept.application.audit import chain
+from timekept.application.audit.chain import base64url, event_line, header_line, thumbprint
+from timekept.application.audit.verify import verify_export
+from timekept.application.store.public_form import canonical, cloud_event
 
 _KEY = Ed25519PrivateKey.generate()
 _X = base64url(_KEY.public_key().public_bytes_raw())
@@ -58,7 +57,7 @@ class History:
         stream = f"acme/{topic.partition('.')[0]}/{id}"
         self._versions[stream] += 1
         state = {"at": self._now, "actor": {"kind": "system", "id": "clock"}, **facts}
-        self.events.append(cloud_event(Entry(0, stream, self._versions[stream], topic, json.dumps(state))))
+        self.events.append(cloud_event(StoredEvent(stream, self._versions[stream], topic, json.dumps(state))))
         return self
 
     def register(self, scheduled_start):

@@ -7,10 +7,10 @@ import pytest
 
 from tests.audit.auditor import events_in, first_problem
 from tests.audit.signed import JWKS, History, signed
-from timekept.adapters.audit import chain
-from timekept.adapters.audit.public_keys import BadKeys
-from timekept.adapters.audit.verify import verify_export, verify_report
-from timekept.adapters.store.public_form import canonical
+from timekept.application.audit import chain
+from timekept.application.audit.public_keys import BadKeys
+from timekept.application.audit.verify import verify_export, verify_report
+from timekept.application.store.public_form import canonical
 
 
 def index_of(lines, sequence):

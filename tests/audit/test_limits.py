@@ -13,9 +13,8 @@ from tests.audit.signed import _KEY, JWKS, History, signed
 from tests.cli.terminal import Terminal
 from tests.support.node import TIMEKEPT
 from tests.support.prompt_agent import Listener
-from timekept.adapters.audit import chain
-from timekept.adapters.audit.export import header_line
-from timekept.adapters.store.signing_keys import base64url
+from timekept.application.audit import chain
+from timekept.application.audit.chain import base64url, header_line
 
 HEADER = header_line("acme", 1) + b"\n"
 MEMORY = 1_500_000_000

@@ -7,16 +7,19 @@ from random import Random
 import pytest
 
 from tests.support.virtual_time import at
-from timekept.domain.agent import Capabilities, Contact
+from timekept.domain.agent import registering
+from timekept.domain.agent.events import Capabilities, Contact
 from timekept.domain.audit.rules import Rules
-from timekept.domain.changes import Changes
-from timekept.domain.commands import agents, ending, firing, following, schedules, workspaces
 from timekept.domain.errors import Refusal
-from timekept.domain.news import News
-from timekept.domain.run import Run
-from timekept.domain.schedule import Schedule, ScheduleCreated
-from timekept.domain.terms import Terms
+from timekept.domain.run.answers import StatusUpdate
+from timekept.domain.run.run import Run
+from timekept.domain.schedule import commands, firing
+from timekept.domain.schedule.events import ScheduleCreated
+from timekept.domain.schedule.schedule import Schedule
+from timekept.domain.schedule.spec import Spec
+from timekept.domain.unit_of_work import UnitOfWork
 from timekept.domain.values import CLOCK, EncryptedInput
+from timekept.domain.workspace.workspace import Workspace
 
 INPUT = EncryptedInput(ciphertext="c", digest="d", fingerprint="f")
 EXPRESSIONS = (
@@ -30,20 +33,28 @@ EXPRESSIONS = (
 )
 
 
+def cancel(uow, schedule):
+    schedule.cancel(uow)
+
+
+def pause(uow, schedule):
+    schedule.pause(uow)
+
+
 class Walk:
     def __init__(self, seed, zone, *, wrong_clocks):
         self.chance, self.zone, self.wrong_clocks = Random(seed), zone, wrong_clocks
         self.now = at(self.chance.choice(("2027-03-24T00:00Z", "2027-10-27T00:00Z")))
         self.state, self.events = {}, []
-        self.do(lambda changes: workspaces.create(changes, "w"))
+        self.do(lambda uow: Workspace.create(uow, "w"))
         self.do(self.register)
 
     def do(self, command):
-        changes = Changes(self.state.get, self.now, CLOCK)
+        uow = UnitOfWork(self.state.get, self.now, CLOCK)
         with suppress(Refusal):
-            command(changes)
-            self.state |= changes.changed
-            self.events += changes.events
+            command(uow)
+            self.state |= uow.changed
+            self.events += uow.events
 
     def run(self, steps):
         moves = [
@@ -65,13 +76,13 @@ class Walk:
     def live(self):
         return [each.id for each in self.state.values() if isinstance(each, Schedule) and each.is_live]
 
-    def some_schedule(self, changes):
-        return changes.get(Schedule, "w", self.chance.choice(self.live() or ["none"]))
+    def some_schedule(self, uow):
+        return uow.get(Schedule, "w", self.chance.choice(self.live() or ["none"]))
 
     def terms(self):
         choice = self.chance.choice
         cron = {"kind": "cron", "expression": choice(EXPRESSIONS), "timezone": self.zone}
-        return Terms(
+        return Spec(
             agent="a",
             calendar=choice(
                 [cron, cron, cron, {"kind": "interval", "seconds": 5000}, {"kind": "daily", "hour": 3}]
@@ -83,45 +94,43 @@ class Walk:
             exclude=choice((None, {"holidays": "DE", "dates": [self.now.date() + timedelta(days=2)]})),
         )
 
-    def register(self, changes):
+    def register(self, uow):
         allowed = Capabilities(protocol=2, scheduled_start=True, can_start=True)
-        registration = agents.Registration("a", allowed, None, Contact(name="A", endpoint=""))
-        agents.register(changes, "w", registration, key_id="k", key_is_live=bool, live_schedules=list)
+        registration = registering.Registration("a", allowed, None, Contact(name="A", endpoint=""))
+        registering.register(uow, "w", registration, key_id="k", key_is_live=bool, live_schedules=list)
 
-    def create(self, changes):
-        schedules.create(changes, "w", f"s{len(self.events)}", self.terms(), INPUT)
+    def create(self, uow):
+        commands.create(uow, "w", f"s{len(self.events)}", self.terms(), INPUT)
 
-    def replace(self, changes):
+    def replace(self, uow):
         if self.chance.random() < 0.3:
-            schedules.replace(
-                changes, self.some_schedule(changes), f"s{len(self.events)}", self.terms(), INPUT
-            )
+            commands.replace(uow, self.some_schedule(uow), f"s{len(self.events)}", self.terms(), INPUT)
 
-    def command(self, changes):
-        command = self.chance.choice([schedules.cancel, *[schedules.pause] * 3, *[schedules.resume] * 12])
-        command(changes, self.some_schedule(changes))
+    def command(self, uow):
+        command = self.chance.choice([cancel, *[pause] * 3, *[commands.resume] * 12])
+        command(uow, self.some_schedule(uow))
 
-    def maintenance(self, changes):
-        command = self.chance.choice([schedules.pause_all, *[schedules.resume_all] * 4])
-        command(changes, [changes.get(Schedule, "w", id) for id in self.live()])
+    def maintenance(self, uow):
+        command = self.chance.choice([commands.pause_all, *[commands.resume_all] * 4])
+        command(uow, [uow.get(Schedule, "w", id) for id in self.live()])
 
-    def end_run(self, changes):
+    def end_run(self, uow):
         for run in [
-            changes.get(Run, "w", each.id)
+            uow.get(Run, "w", each.id)
             for each in self.state.values()
             if isinstance(each, Run) and each.is_open
         ]:
             if status := self.chance.choice(("completed", "completed", "completed", "failed", None)):
-                following.hear(changes, run, News(status), "sync")
+                run.take_update(uow, StatusUpdate(status), "sync")
             else:
-                ending.cancel(changes, run, may_exist=False)
+                run.cancel(uow, may_exist=False)
 
-    def grant(self, changes):
-        workspaces.grant(changes, "w", 3, self.chance.choice(("plan", "grant")))
+    def grant(self, uow):
+        Workspace.get(uow, "w").grant(uow, 3, self.chance.choice(("plan", "grant")))
 
-    def tick(self, changes):
-        for question in firing.decide_due(changes, "w", self.live()):
-            firing.decide_due(changes, "w", [question.schedule.id], [question.key])
+    def tick(self, uow):
+        for question in firing.decide_due(uow, [f"w/schedule/{id}" for id in self.live() or ["none"]]):
+            firing.decide_due(uow, [question.schedule.stream], [question.key])
 
 
 def replayed(events):

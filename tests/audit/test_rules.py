@@ -7,7 +7,7 @@ import pytest
 from tests.audit.auditor import first_problem
 from tests.audit.signed import JWKS, History, signed, t
 from tests.support.virtual_time import at
-from timekept.adapters.audit.verify import verify_export
+from timekept.application.audit.verify import verify_export
 
 H = History
 

@@ -7,8 +7,9 @@ import pytest
 from tests.audit import story
 from tests.audit.auditor import events_in, export, first_problem, keys, untagged, verified
 from tests.support.world import HOURLY
-from timekept.adapters.audit import export as exporting
-from timekept.adapters.audit.verify import verify_export, verify_report
+from timekept.adapters.store import chains
+from timekept.application.audit.verify import verify_export, verify_report
+from timekept.application.workers.follower import Batch
 from timekept.domain.catalog import EVENTS
 
 
@@ -25,7 +26,7 @@ def schedule(world, team):
 
 @pytest.fixture
 def position(world):
-    with world.service.storage.events.reading() as sql:
+    with world.service.app.database.reading() as sql:
         return sql.position
 
 
@@ -69,9 +70,11 @@ def test_an_agent_key_and_another_workspace_get_no_export(world, team):
 
 def test_an_export_is_the_same_whatever_the_size_of_its_pages(team, schedule, monkeypatch):
     whole = export(team)
-    for name, size in (("_PAGE", 4), ("_SCAN", 3), ("_PAGE_BYTES", 1)):
-        monkeypatch.setattr(exporting, name, size)
+    for name, size in (("_PAGE", 4), ("_SCAN", 3)):
+        monkeypatch.setattr(chains, name, size)
         assert export(team) == whole
+    monkeypatch.setattr("timekept.application.use_cases.schemas._MAX_PAGE_BYTES", 1)
+    assert export(team) == whole
 
 
 def test_an_event_edited_in_the_database_is_named(world, team, schedule):
@@ -104,7 +107,7 @@ def test_events_reordered_in_the_database_are_named(world, team, schedule, posit
 
 @pytest.mark.parametrize("scan", [2, 1000])
 def test_an_event_slipped_into_the_database_is_named(world, team, schedule, position, scan, monkeypatch):
-    monkeypatch.setattr(exporting, "_SCAN", scan)
+    monkeypatch.setattr(chains, "_SCAN", scan)
     world.sql(
         f"INSERT INTO stored_events ({position}, originator_id, originator_version, topic, state) "
         "SELECT 0, originator_id, 5, topic, state FROM stored_events "
@@ -138,7 +141,7 @@ def test_events_cut_off_in_the_database_are_named(world, team, schedule, positio
 
 
 def test_of_many_unsealed_events_the_earliest_are_named_first(world, team, schedule, monkeypatch):
-    monkeypatch.setattr(exporting, "_SCAN", 2)
+    monkeypatch.setattr(chains, "_SCAN", 2)
     ids = [event["id"] for event in events_in(export(team)).values()]
     world.sql("DELETE FROM checkpoints WHERE workspace = 'acme'")
     problem = first_problem(verified(team))
@@ -152,7 +155,7 @@ def test_a_report_appended_before_the_sealer_came_is_not_the_one_signed(world, t
     team.manager.ok("PUT", "agents/reporter/policy", {"version": "1"})
     run = team.manager.post("runs", {"agent": "reporter", "suite": suite})["id"]
     with monkeypatch.context() as held:
-        held.setattr(world.service.sealer, "_seal_batch", lambda: False)
+        held.setattr(world.service.sealer, "next_batch", lambda: Batch(0, 0, 0, []))
         results = {"verdicts": [{"scenario": "a", "verdict": "fail"}], "status": "completed"}
         team.manager.post(f"runs/{run}/results", results)
         world.wait(3)

@@ -15,9 +15,9 @@ from tests.cli.terminal import Terminal
 from tests.support import dumps
 from tests.support import world as worlds
 from tests.support.virtual_time import at
-from timekept.adapters.audit.verify import verify_export, verify_report
-from timekept.adapters.store.database import CannotStart
 from timekept.adapters.store.schema import FORMAT
+from timekept.application.audit.verify import verify_export, verify_report
+from timekept.application.errors import CannotStart
 
 LAST_DAY = "2027-03-02"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.virtual_time import at
-from timekept.adapters.audit.typed_time import parse
+from timekept.adapters.typed.typed_time import parse
 from timekept.domain.errors import Invalid
 
 NOW = at("2027-03-04T12:00Z")  # A Thursday.

@@ -3,7 +3,7 @@ from collections import defaultdict
 import pytest
 
 from tests.behaviour.steps import publish, save_policy
-from timekept.adapters.store import log
+from tests.support.log import decoded, notifications
 from timekept.domain.audit.rules import Rules
 
 
@@ -18,11 +18,9 @@ def make_world(make_world):
 
     yield make
     if not hasattr(worlds[0], "was_tampered_with"):
-        with worlds[0].service.storage.events.reading() as sql:
-            entries = log.after(sql, 0, 100_000)
         rules = defaultdict(Rules)
-        for entry in entries:
-            rules[entry.workspace].check(entry.event())
+        for event in map(decoded, notifications(worlds[0].service.app.database)):
+            rules[event.workspace].check(event)
 
 
 @pytest.fixture

@@ -5,11 +5,13 @@ import pytest
 from tests.behaviour.steps import decisions, ending, fired, outage, start_now, state, statuses, t, tell, visit
 from tests.support.fake_agent import captured_reply
 from tests.support.world import HOURLY
-from timekept.adapters.agents import client
-from timekept.adapters.loops import dispatcher
-from timekept.domain.commands import firing, following, starting
-from timekept.domain.schedule import ScheduleCreated
-from timekept.domain.timetable import Timetable
+from timekept.adapters.supervaizer.client import SupervaizerClient
+from timekept.application.workers.job_checker import JobChecker
+from timekept.application.workers.starts import Starts
+from timekept.domain.run import following, starting
+from timekept.domain.schedule import firing
+from timekept.domain.schedule.schedule import Schedule
+from timekept.domain.schedule.timetable import Timetable
 
 
 def readiness(team):
@@ -39,7 +41,7 @@ def stays_unready(team, seconds=25):
     ("owner", "name", "error"),
     [
         (firing, "declare", AttributeError),
-        (ScheduleCreated, "create", AttributeError),
+        (Schedule, "from_event", AttributeError),
         (Timetable, "last_due", ValueError),
     ],
 )
@@ -74,7 +76,7 @@ def test_a_bug_that_many_schedules_meet_holds_up_no_other(world, monkeypatch):
 
 @pytest.mark.parametrize(
     ("owner", "name", "calls"),
-    [(starting, "may_call", 0), (starting, "answered", 1), (client.Target, "headers", 0)],
+    [(starting, "may_call", 0), (starting, "answered", 1), (SupervaizerClient, "_headers_for", 0)],
 )
 def test_a_bug_in_starting_a_run_neither_ends_it_nor_sets_it_aside(quick, monkeypatch, owner, name, calls):
     with monkeypatch.context() as bug:
@@ -87,7 +89,7 @@ def test_a_bug_in_starting_a_run_neither_ends_it_nor_sets_it_aside(quick, monkey
     assert readiness(quick) == 200
 
 
-@pytest.mark.parametrize(("owner", "name"), [(client.AgentClient, "examine"), (following, "examined")])
+@pytest.mark.parametrize(("owner", "name"), [(JobChecker, "check"), (following, "checked")])
 def test_a_bug_in_asking_about_the_previous_run_causes_no_skip(team, monkeypatch, owner, name):
     schedule = team.schedule(HOURLY, timeout_seconds=86400)
     visit(team, "01:00")
@@ -101,7 +103,9 @@ def test_a_bug_in_asking_about_the_previous_run_causes_no_skip(team, monkeypatch
 
 
 def test_more_runs_than_a_batch_that_meet_a_bug_hold_up_no_other(world, monkeypatch):
-    monkeypatch.setattr(dispatcher, "BATCH", 3)
+    monkeypatch.setattr(Starts, "batch_size", 3)
+    world.crash()
+    world.start()
     unlucky, sound, may_call = world.team(), world.team("globex"), starting.may_call
     monkeypatch.setattr(
         starting,

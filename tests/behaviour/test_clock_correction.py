@@ -6,7 +6,7 @@ import pytest
 
 from tests.behaviour.steps import act, fired, jump, once, outage, outcomes, state, t, tell, visit
 from tests.support.world import DAILY, HOURLY, every
-from timekept.adapters.loops import corrector
+from timekept.application.workers import corrector
 
 NEXT_YEAR = "2028-03-01T01:10:00Z"
 

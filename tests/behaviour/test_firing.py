@@ -77,7 +77,7 @@ def test_a_run_is_declared_durably_before_the_agent_is_called(team):
     stored_at_the_call, handle = [], team.agent.handle
 
     async def look_then_handle(headers, body):
-        with team.world.service.storage.events.reading() as sql:
+        with team.world.service.app.database.reading() as sql:
             stored_at_the_call.extend(
                 sql.all("SELECT originator_id FROM stored_events WHERE topic = 'run.declared'")
             )

@@ -18,7 +18,7 @@ from tests.behaviour.steps import (
     without_a_clock,
 )
 from tests.support.world import HOURLY, START, every
-from timekept.domain.calendars import Interval
+from timekept.domain.calendar.calendars import Interval
 from timekept.domain.values import rfc3339
 
 MINUTELY = {"kind": "cron", "expression": "* * * * *"}

@@ -132,12 +132,15 @@ def test_a_report_is_not_sealed_from_a_run_that_is_half_understood(graded):
 
 
 def test_a_view_of_a_newer_release_is_not_dropped_at_a_restart(team):
-    views, query = team.world.service.views.database, "SELECT version FROM views WHERE name = 'runs'"
+    views, query = (
+        team.world.service.app.storage.views.database,
+        "SELECT version FROM views WHERE name = 'runs'",
+    )
     with views.writing() as sql:
         sql.execute("UPDATE views SET version = '99 newer' WHERE name = 'runs'")
     restart(team)
     assert "newer Timekept" in team.manager.refused("runs", method="GET", status=503)["detail"]
-    with team.world.service.views.database.reading() as sql:
+    with team.world.service.app.storage.views.database.reading() as sql:
         assert sql.all(query) == [("99 newer",)]
 
 

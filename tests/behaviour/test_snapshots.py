@@ -4,7 +4,7 @@ import pytest
 
 from tests.behaviour.steps import act, fired, runs_left, with_every_role
 from tests.support.world import every
-from timekept.adapters.store import log
+from timekept.application.store import mapper
 
 
 @pytest.fixture
@@ -19,18 +19,21 @@ def busy(metered):
 
 
 def load(team, *streams):
-    with team.world.service.storage.events.reading() as sql:
-        return log.load(sql, streams)
+    with team.world.service.app.database.reading():
+        repository = team.world.service.app.repository
+        loaded = repository.get_many(streams)
+        assert loaded == {stream: repository.get(stream) for stream in streams}
+        return loaded
 
 
 def test_the_events_read_to_load_a_schedule_or_a_workspace_stay_few(busy, monkeypatch):
     team, schedule = busy
-    read, decode = [], log.decode
-    monkeypatch.setattr(log, "decode", lambda *row: read.append(row) or decode(*row))
+    read, decode = [], mapper.decode
+    monkeypatch.setattr(mapper, "decode", lambda *row: read.append(row) or decode(*row))
     for stream in (f"acme/schedule/{schedule}", "acme/workspace/acme"):
         read.clear()
         assert load(team, stream)[stream].version > 60
-        assert len(read) < 20
+        assert 0 < len(read) < 40  # Both ways of loading have read them.
 
 
 def test_a_snapshot_gives_the_same_state_as_the_events_alone(busy):

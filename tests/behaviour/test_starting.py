@@ -22,7 +22,7 @@ from tests.support import wire
 from tests.support.fake_agent import RESET, UNREACHABLE, captured_reply, reply
 from tests.support.virtual_time import at
 from tests.support.world import HOURLY
-from timekept.adapters.agents.transport import Reply
+from timekept.adapters.outbound.transport import Reply
 
 PASSING_TOKEN_FAULTS = "unknown_kid expired not_yet_valid wrong_audience wrong_server"
 LASTING_TOKEN_FAULTS = (

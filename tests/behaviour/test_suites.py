@@ -21,7 +21,7 @@ from tests.behaviour.steps import (
 from tests.support import wire
 from tests.support.fake_agent import reply
 from tests.support.world import HOURLY
-from timekept.adapters.audit.chain import report_message
+from timekept.application.audit.chain import report_message
 
 
 def send(team, run, status=None, **verdicts):

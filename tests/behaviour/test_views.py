@@ -25,8 +25,7 @@ from tests.behaviour.steps import (
 from tests.support.fake_agent import captured_reply
 from tests.support.virtual_time import at
 from tests.support.world import HOURLY, every
-from timekept.adapters import service
-from timekept.adapters.loops import projector
+from timekept.adapters.store import opening
 from timekept.projections import due_times, runs
 
 
@@ -65,7 +64,7 @@ def lived(world):
 def tables(world):
     world.wait(1.5)
     found = {}
-    for each in (world.service.views, world.service.due_times):
+    for each in (world.service.app.storage.views, world.service.app.storage.due_times):
         with each.database.reading() as sql:
             found |= {name: view.table.select(sql, "ORDER BY 1") for name, view in each.views.items()}
     return found
@@ -98,7 +97,7 @@ def test_listed_schedules_and_runs_agree_with_their_aggregates(lived):
 def test_a_rebuild_restores_views_that_were_spoilt(lived):
     world = lived.world
     before = tables(world)
-    with world.service.storage.views.writing() as sql:
+    with world.service.app.storage.views.database.writing() as sql:
         sql.execute("DELETE FROM runs")
         sql.execute("UPDATE schedules SET status = 'active'")
     world.sql("DELETE FROM due_times RETURNING 1")
@@ -112,11 +111,10 @@ def test_a_view_rebuilt_while_firing_goes_on_equals_one_that_was_not(quick, monk
     world = quick.world
     schedules = [quick.schedule(every(1)) for _ in range(3)]
     world.wait(10.5)
-    monkeypatch.setattr(projector, "_BATCH", 10)
-    monkeypatch.setattr(projector, "_REBUILD_BATCH", 10)
-    for each in (world.service.views, world.service.due_times):  # A batch now takes a while.
-        name = "views" if each is world.service.views else "due-times"
-        monkeypatch.setattr(world.service.loops[name], "_step", slowly(each.step))
+    for name in ("rebuilds", "due-times"):  # A batch is now small, and takes a while.
+        loop = world.service.node.loops[name]
+        monkeypatch.setattr(loop._step.__self__, "batch_size", 10)
+        monkeypatch.setattr(loop, "_step", slowly(loop._step))
     world.admin.post("/v1/projections/rebuild")
     world.wait(1)
     assert {"runs", "due_times"} < set(rebuilding(world))
@@ -159,8 +157,8 @@ def test_a_view_whose_folds_changed_rebuilds_itself_at_start(lived, monkeypatch)
 
 
 def change_view(monkeypatch, changed):
-    views = [changed if view.name == changed.name else view for view in service.VIEWS]
-    monkeypatch.setattr(service, "VIEWS", views)
+    views = [changed if view.name == changed.name else view for view in opening.VIEWS]
+    monkeypatch.setattr(opening, "VIEWS", views)
 
 
 def test_changed_due_times_are_rebuilt_before_the_clock_starts(quick, monkeypatch):

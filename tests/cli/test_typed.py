@@ -1,6 +1,6 @@
 import pytest
 
-from timekept.adapters.cli import typed
+from timekept.adapters.typed import typed
 
 READ = {
     typed.hour: {"6": 6, "06": 6, "6:00": 6, "06:00:00": 6, "6 AM": 6, "12am": 0, "12pm": 12, "18h": 18},

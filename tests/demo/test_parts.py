@@ -6,25 +6,29 @@ from datetime import UTC, datetime, timedelta
 import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from typer.testing import CliRunner
+from yarl import URL
 
 from timekept.adapters import logs
-from timekept.adapters.agents.targets import Target
 from timekept.adapters.cli.main import app
 from timekept.adapters.demo import story
 from timekept.adapters.demo.agent import SLUG
 from timekept.adapters.demo.narrator import Narrator
 from timekept.adapters.demo.stage import WORKSPACE, set_up
-from timekept.domain.agent import Agent
+from timekept.adapters.supervaizer.tokens import TOKEN_HEADER, Tokens
+from timekept.domain.agent.agent import Agent
 
 
 class Caller:
     """Calls the demo's agent with what the service would send."""
 
-    def __init__(self, stage, target):
-        self.stage, self.target = stage, target
+    def __init__(self, stage, agent, api_key, tokens):
+        self.stage, self.agent, self.api_key, self.tokens = stage, agent, api_key, tokens
+        self.url = URL(agent.contact.endpoint)
 
     def headers(self, action="job.start", hours_ago=0):
-        return self.target.headers(action, datetime.now(UTC) - timedelta(hours=hours_ago)).copy()
+        issued_at = int((datetime.now(UTC) - timedelta(hours=hours_ago)).timestamp())
+        token = self.tokens.issue(self.agent, self.url, action, issued_at)
+        return {"X-API-Key": self.api_key, TOKEN_HEADER: f"Bearer {token}"}
 
     async def start(self, key="key-1", job_id="job-1", headers=None):
         params = {
@@ -35,7 +39,7 @@ class Caller:
         }
         post = self.stage.admin.http.post
         async with post(
-            self.target.url, json={"id": 1, "params": params}, headers=headers or self.headers()
+            self.url, json={"id": 1, "params": params}, headers=headers or self.headers()
         ) as reply:
             return reply.status, await reply.json()
 
@@ -44,12 +48,13 @@ def with_a_caller(test):
     async def run():
         async with set_up() as stage:
             service = stage.service
-            agent = await service.store.get(Agent, WORKSPACE, SLUG)
-            keys = await service.store.database.read(lambda sql: service.vault.get(sql, [agent.stream]))
-            target = Target(
-                agent, agent.contact.endpoint, keys[agent.stream], stage.admin.url, service.storage.token_key
+            agent = await service.app.get(Agent, WORKSPACE, SLUG)
+            keys = await service.app.read(lambda: service.vault.get([agent.stream]))
+            tokens = Tokens(
+                stage.admin.url,
+                await service.app.read(lambda: service.app.storage.signing_keys.current("token")),
             )
-            await test(Caller(stage, target))
+            await test(Caller(stage, agent, keys[agent.stream], tokens))
 
     asyncio.run(run())
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from timekept.domain.cron import BadExpression, check, describe, next_after
-from timekept.domain.zones import zone
+from timekept.domain.calendar.cron import check, describe, next_after
+from timekept.domain.calendar.cron_fields import BadExpression
+from timekept.domain.calendar.zones import zone
 
 CASES = json.loads((Path(__file__).parents[1] / "data" / "calendar-cases.json").read_text())
 at = datetime.fromisoformat

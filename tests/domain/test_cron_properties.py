@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from timekept.domain.cron import BadExpression, describe, next_after
-from timekept.domain.zones import zone
+from timekept.domain.calendar.cron import describe, next_after
+from timekept.domain.calendar.cron_fields import BadExpression
+from timekept.domain.calendar.zones import zone
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 

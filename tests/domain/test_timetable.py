@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.virtual_time import at
+from timekept.domain.calendar.zones import zone
 from timekept.domain.errors import Invalid
 from timekept.domain.ids import occurrence_run_id
-from timekept.domain.terms import Terms
-from timekept.domain.timetable import TICK, Timetable
-from timekept.domain.zones import zone
+from timekept.domain.schedule.spec import Spec
+from timekept.domain.schedule.timetable import TICK, Timetable
 
 MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
 NOW = at("2027-03-24T00:00:00Z")  # Europe's clocks go forward four days later.
@@ -44,7 +44,7 @@ calendars = plain_calendars | crons
 
 
 def timetable(calendar, offset_ms=0, **more):
-    terms = Terms(agent="a", calendar=calendar, **more)
+    terms = Spec(agent="a", calendar=calendar, **more)
     return Timetable(terms, terms.starts_at or NOW, offset_ms)
 
 
@@ -105,14 +105,14 @@ def test_runnable_times_are_the_due_ones_whose_local_day_is_not_excluded(calenda
 @seeded
 @given(calendars, st.integers(1, 7 * 86400), st.text(max_size=5))
 def test_a_spread_start_is_never_before_its_time_nor_past_the_spread_or_the_next_time(calendar, spread, seed):
-    table = Timetable.new(Terms(agent="a", calendar=calendar, spread_seconds=spread), NOW, seed)
+    table = Timetable.new(Spec(agent="a", calendar=calendar, spread_seconds=spread), NOW, seed)
     for due_at in islice(table.runnable_after(NOW), 30):
         limit = due_at + timedelta(seconds=spread)
         assert due_at <= table.start_of(due_at) < min(limit, table.next_after(due_at) or limit)
 
 
 def test_a_spread_offset_is_the_same_every_day_and_fills_its_window_across_schedules():
-    terms = Terms(agent="a", calendar={"kind": "daily", "hour": 6}, spread_seconds=600)
+    terms = Spec(agent="a", calendar={"kind": "daily", "hour": 6}, spread_seconds=600)
     minutes_used = set()
     for seed in range(200):
         [time] = {start.time() for start in Timetable.new(terms, NOW, str(seed)).starts_after(NOW, 5)}
@@ -133,7 +133,7 @@ def test_a_once_is_held_in_utc_whatever_offset_it_was_written_with():
 
 def test_a_once_at_this_very_moment_is_in_the_past():
     with pytest.raises(Invalid, match="calendar.at: is in the past"):
-        Timetable.new(Terms(agent="a", calendar={"kind": "once", "at": NOW}), NOW)
+        Timetable.new(Spec(agent="a", calendar={"kind": "once", "at": NOW}), NOW)
 
 
 def test_a_thousand_excluded_days_in_a_row_are_stepped_over_a_day_at_a_time():

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from timekept.domain.zones import UnknownZone, zone
+from timekept.domain.calendar.zones import UnknownZone, zone
 
 
 def test_a_zone_knows_its_summer_time():

@@ -7,9 +7,9 @@ from tests.events.live import Space, message_ids, published
 from tests.events.nats_credentials import certificate, operator_mode
 from tests.support.node import Node
 from tests.support.servers import NatsServer, free_port, wait_until
-from timekept.adapters.bus.jetstream import JetStream
+from timekept.adapters.nats.jetstream import JetStream
 from timekept.adapters.settings import Settings
-from timekept.adapters.store.database import BrokerAway
+from timekept.application.errors import BrokerAway
 
 PASSWORD_ONLY = 'authorization {user: timekept, password: "hush-p@ss/word"}'
 

@@ -12,9 +12,9 @@ from tests.support.deployment import Workspace, metric
 from tests.support.node import Node
 from tests.support.servers import NatsCluster, NatsServer, wait_until
 from tests.support.world import every
-from timekept.adapters.bus.bus import Message
-from timekept.adapters.bus.jetstream import JetStream
+from timekept.adapters.nats.jetstream import JetStream
 from timekept.adapters.settings import Settings
+from timekept.application.ports.bus import Message
 
 STREAM, CONSUMER = "TIMEKEPT", "timekept-dispatcher"
 

@@ -12,7 +12,7 @@ from tests.support.deployment import PATIENCE, Workspace
 
 # Seconds between occurrences, and the job's input: a quick job, a slow handler, a job that outlasts its interval.
 STEADY = [(1, {}), (1, {"takes": 0.4}), (2, {"lasts": 2.5}), (3, {})]
-_MOST_SCHEDULES = 4
+_MAX_SCHEDULES = 4
 _PAUSE_SECONDS = 0.2
 
 
@@ -59,7 +59,7 @@ class Customer:
         self.acknowledged.append(Acknowledged("run.declared", run["id"]))
 
     def _add_or_cancel(self):
-        if len(self._paused) < _MOST_SCHEDULES:
+        if len(self._paused) < _MAX_SCHEDULES:
             self._paused[self._create(self._chance.randint(1, 3), {})] = False
         else:
             oldest = next(iter(self._paused))

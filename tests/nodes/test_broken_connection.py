@@ -8,9 +8,9 @@ import pytest
 import uvloop
 
 from tests.support.servers import NatsServer
-from timekept.adapters.bus.jetstream import JetStream
+from timekept.adapters.nats.jetstream import JetStream
 from timekept.adapters.settings import Settings
-from timekept.adapters.store.database import BrokerAway
+from timekept.application.errors import BrokerAway
 
 
 def test_it_is_an_outage_like_any_other():

@@ -18,13 +18,14 @@ from yarl import URL
 from tests.support.deployment import PATIENCE, Workspace
 from tests.support.node import Node
 from tests.support.processes import LOOPBACK, wait_until
-from timekept.adapters.agents import caller as caller_module
-from timekept.adapters.agents.addresses import AddressRules
-from timekept.adapters.agents.caller import Caller
-from timekept.adapters.agents.caller_process import CallerLoop
-from timekept.adapters.agents.transport import LOST, NEVER_SENT, OUR_FAULT, HttpTransport, Reply
-from timekept.adapters.loops.loop import IDLE
-from timekept.adapters.store.database import Unavailable
+from timekept.adapters.outbound import caller as caller_module
+from timekept.adapters.outbound.addresses import AddressRules
+from timekept.adapters.outbound.caller import Caller
+from timekept.adapters.outbound.caller_process import CallerLoop
+from timekept.adapters.outbound.transport import NEVER_SENT, OUR_FAULT, HttpTransport, Reply
+from timekept.application.errors import Unavailable
+from timekept.application.workers.loop import IDLE
+from timekept.domain.run.answers import NO_ANSWER
 
 
 def status_of(process):
@@ -251,13 +252,13 @@ def test_one_that_freezes_before_it_is_ready_is_replaced(run_in_child, tmp_path)
 
 @pytest.mark.parametrize(
     ("hold_up", "answer"),
-    [("while time.monotonic() < until: pass", Reply(200, b"/a%20b1")), ("time.sleep(600)", LOST)],
+    [("while time.monotonic() < until: pass", Reply(200, b"/a%20b1")), ("time.sleep(600)", NO_ANSWER)],
     ids=["busy", "blocked"],
 )
 def test_one_whose_event_loop_is_held_up_is_replaced_only_if_it_does_no_work(run_in_child, hold_up, answer):
     run_in_child(f"""
         import time
-        from timekept.adapters.agents.transport import HttpTransport
+        from timekept.adapters.outbound.transport import HttpTransport
 
         def post(*arguments, post=HttpTransport.post):
             until = time.monotonic() + 8

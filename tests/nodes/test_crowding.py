@@ -3,13 +3,14 @@
 import pytest
 
 from tests.support.world import every
-from timekept.adapters.loops import dispatcher
-from timekept.adapters.store import log
+from timekept.adapters.store import recorders
+from timekept.application.workers import dispatcher
+from timekept.application.workers.projector import Rebuilder
 
 INPUT = {"text": "x" * 10_000}
 
 
-@pytest.mark.parametrize(("limit", "value"), [("_MOST_HELD", 80), ("_MOST_HELD_BYTES", 800_000)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_HELD", 80), ("_MAX_HELD_BYTES", 800_000)])
 def test_agents_that_hang_leave_room_for_one_that_answers(make_world, tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(dispatcher, limit, value)
     world = make_world(data=tmp_path, starts_per_agent=20)
@@ -36,17 +37,16 @@ def test_agents_that_hang_leave_room_for_one_that_answers(make_world, tmp_path, 
 
 def test_a_rebuild_reads_large_events_a_few_at_a_time(world, team, monkeypatch):
     schedules = {team.schedule(input=INPUT) for _ in range(5)}
-    sizes, of_topics = [], log.of_topics
+    sizes, fold = [], Rebuilder.fold
 
-    def measured(*arguments):
-        entries = of_topics(*arguments)
-        sizes.append(sum(len(state) for *_, state in entries))
-        return entries
+    def measured(self, batch):
+        sizes.append(sum(len(each.state) for each in batch.notifications))
+        return fold(self, batch)
 
     world.wait(2)
-    monkeypatch.setattr(log, "_BATCH_BYTES", 30_000)
-    monkeypatch.setattr(log, "of_topics", measured)
-    world.run(world.service.views.rebuild(["schedules"]))
+    monkeypatch.setattr(recorders, "_MAX_BATCH_BYTES", 30_000)
+    monkeypatch.setattr(Rebuilder, "fold", measured)
+    world.admin.post("/v1/projections/rebuild", {"views": ["schedules"]})
     world.wait(2)
 
     assert max(sizes) <= 30_000 < sum(sizes)

@@ -16,8 +16,7 @@ def test_a_rebuild_waits_for_a_dump_while_schedules_fire(postgres_url, make_worl
 
     with psycopg.connect(postgres_url) as dump:
         dump.execute("LOCK TABLE due_times, pauses IN ACCESS SHARE MODE")
-        for projector in (world.service.views, world.service.due_times):
-            world.run(projector.rebuild(list(projector.views)))
+        world.admin.post("/v1/projections/rebuild")
         world.wait(2.5)
 
         assert [each for each in world.admin.get("/v1/status")["loops"] if each["problem"]] == []

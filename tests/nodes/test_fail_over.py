@@ -9,7 +9,7 @@ from tests.support.node import Node
 from tests.support.processes import LOOPBACK, wait_until
 from tests.support.servers import PgBouncer, PostgresServer
 from tests.support.world import every
-from timekept.adapters.store.database import CannotStart
+from timekept.application.errors import CannotStart
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_an_idle_node_is_not_ready_while_no_host_takes_writes(primary, make_worl
     team = world.team()
     team.schedule(every(3600))
     world.wait(2)
-    clock = world.service.loops["clock"]
+    clock = world.service.node.loops["clock"]
 
     def readiness():
         world.wait(4)
@@ -78,7 +78,7 @@ def test_an_idle_node_is_not_ready_while_no_host_takes_writes(primary, make_worl
 
     primary.set_read_only(True)
     with monkeypatch.context() as patch:
-        patch.setattr(world.service.storage.events.datastore.pool, "timeout", 0.05)  # It waits in real time.
+        patch.setattr(world.service.app.database.datastore.pool, "timeout", 0.05)  # It waits in real time.
         wait_until(lambda: readiness() == 503 and "read-only" in clock.problem, what="the node to be unready")
     primary.set_read_only(False)
     wait_until(lambda: readiness() == 200, what="the node to be ready")

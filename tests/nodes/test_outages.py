@@ -14,7 +14,8 @@ from tests.support.processes import LOOPBACK, wait_until
 from tests.support.servers import PostgresServer
 from tests.support.world import every
 from timekept.adapters.store import postgres as postgres_store
-from timekept.adapters.store.database import THREADS, Unavailable
+from timekept.application.errors import Unavailable
+from timekept.application.ports.database import THREADS
 
 
 def test_a_node_outlasts_a_crash_of_postgresql_and_stops_cleanly_during_the_next(agent):

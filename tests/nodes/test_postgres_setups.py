@@ -15,8 +15,8 @@ from tests.support.deployment import timekept
 from tests.support.servers import PgBouncer
 from tests.support.world import ADMIN_KEY, SECRET_KEY, World, every
 from timekept.adapters.cli.main import app
-from timekept.adapters.store.database import CannotStart, Unavailable
 from timekept.adapters.store.postgres import Postgres
+from timekept.application.errors import CannotStart, Unavailable
 
 JAPANESE = "毎朝の報告"
 REPLAY = ("audit", "replay", "--as-of", "2030-01-01T00:00:00Z", "--workspace", "acme", "--json")
@@ -95,7 +95,7 @@ def assert_works(request, make_world, folder):
             world.team().schedule(name=JAPANESE)
         team = world.team("other")
         team.schedule(every(2), name=JAPANESE, input={"text": JAPANESE})
-        world.run(world.service.views.rebuild(["schedules"]))
+        world.admin.post("/v1/projections/rebuild", {"views": ["schedules"]})
         world.wait(3)
         assert [call["input"] for call in team.agent.calls()] == [{"text": JAPANESE}]
         assert [each["name"] for each in team.manager.items("schedules")] == [JAPANESE]

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from tests.support.deployment import timekept
 from tests.support.world import ADMIN_KEY, SECRET_KEY, every
 from timekept.adapters.settings import Settings
-from timekept.adapters.store.database import CannotStart
+from timekept.application.errors import CannotStart
 
 NEW_KEY = "the-next-secret-key-0123456789abcdef"
 

@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.deployment import PATIENCE
 from tests.support.world import every
-from timekept.adapters.storage import open_postgres
 from timekept.adapters.store import postgres as postgres_store
-from timekept.adapters.store.database import Unavailable
+from timekept.adapters.store.opening import open_postgres
+from timekept.application.errors import Unavailable
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_a_node_hears_only_the_nodes_of_its_own_store(urls, connect):
             while not await peer.read(lambda sql: sql.all(query)):
                 pass
             for database in (neighbour, neighbour, peer):
-                await database.write(database.announce)
+                await database.write(lambda _, own=database: own.announce())
             while not heard:
                 await peer.read(lambda sql: sql.all("SELECT 1"))
         listening.cancel()

@@ -15,7 +15,7 @@ from tests.support.processes import wait_until
 from tests.support.virtual_time import at
 from tests.support.world import ADMIN_KEY, SECRET_KEY, every
 from timekept.adapters.settings import Settings
-from timekept.adapters.store.database import BrokerAway
+from timekept.application.errors import BrokerAway
 
 ROOT = Path(__file__).parents[2]
 
@@ -74,7 +74,7 @@ class AbsentBroker:
 
 
 def test_an_outage_of_nats_shows_in_the_metrics_but_leaves_the_node_ready(make_world, tmp_path, monkeypatch):
-    monkeypatch.setattr("timekept.adapters.service.JetStream", AbsentBroker)
+    monkeypatch.setattr("timekept.adapters.bootstrap.JetStream", AbsentBroker)
     world = make_world(data=tmp_path, nats="nats://127.0.0.1:4222")
     world.wait(40)
 

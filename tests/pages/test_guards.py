@@ -4,9 +4,9 @@ from tests.pages.stories import AGENT, HOME, NEW, graded_run, publish
 from tests.pages.visitor import Page, Visitor
 from tests.support import wire
 from tests.support.world import ADMIN_KEY
-from timekept.adapters.operations import agents
 from timekept.adapters.pages import site
-from timekept.adapters.store.database import Unavailable
+from timekept.application.errors import Unavailable
+from timekept.application.use_cases import agents
 
 PRIVATE = "only-managers-see-this"
 MARKUP = "</textarea></title>\"'><marquee onstart=x>{{7*7}}"

@@ -6,8 +6,8 @@ from tests.behaviour.steps import outage, rewrite_first_event, start_now, t, wit
 from tests.pages.stories import AGENT, HOME
 from tests.pages.visitor import Visitor
 from tests.support.world import ADMIN_KEY, DAILY, HOURLY, every
-from timekept.adapters.operations import forecast
 from timekept.adapters.pages import wording
+from timekept.application.use_cases import forecast
 from timekept.domain.reasons import PAUSES
 
 
@@ -40,7 +40,7 @@ def test_the_forecast_counts_every_time_that_will_run(acme, manager, calendar, t
 
 
 def test_with_too_many_schedules_the_forecast_counts_next_times_and_says_so(team, monkeypatch):
-    monkeypatch.setattr(forecast, "_MOST_CALENDARS", 2)
+    monkeypatch.setattr(forecast, "_MAX_CALENDARS", 2)
     for calendar in (HOURLY, HOURLY, DAILY, {"kind": "weekly", "day": "friday", "hour": 6}):
         team.schedule(calendar)
     admin = Visitor(team.world, ADMIN_KEY)
@@ -113,21 +113,22 @@ def test_the_admin_is_told_of_a_clock_that_is_behind_the_log(acme):
 def test_the_admin_is_told_of_a_stalled_loop(acme):
     admin = Visitor(acme.world, ADMIN_KEY)
     assert "stalled" not in admin.open("/admin").text
-    acme.world.service._tasks["clock"].cancel()
+    node = acme.world.service.node
+    node._tasks[node.loops["clock"]].cancel()
     acme.world.wait(60)
     assert "The clock loop has stalled." in admin.open("/admin").text
 
 
 def test_the_admin_sees_how_far_a_rebuild_has_come(acme, monkeypatch):
-    views, admin = acme.world.service.views, Visitor(acme.world, ADMIN_KEY)
+    views, admin = acme.world.service.app.storage.views, Visitor(acme.world, ADMIN_KEY)
     acme.world.wait()
     assert "Rebuilding" not in admin.open("/admin").text
-    first, *others = acme.world.run(views.status())
+    with views.database.reading():
+        live = views.positions()
+    first, *others = live
+    just_begun = live | {f"{name}_next": 0 if name == first else at for name, at in live.items()}
 
-    async def just_begun():
-        return [first._replace(rebuilt_to=0), *(each._replace(rebuilt_to=each.position) for each in others)]
-
-    monkeypatch.setattr(views, "status", just_begun)
+    monkeypatch.setattr(views, "positions", lambda strict=True: live if strict else just_begun)
     text = admin.open("/admin").text
     assert (text.count("Rebuilding, 0%"), text.count("Rebuilding, 100%")) == (1, len(others))
 

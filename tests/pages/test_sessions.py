@@ -7,7 +7,7 @@ import pytest
 from tests.pages.stories import AGENT, HOME
 from tests.pages.visitor import Visitor
 from tests.support.world import ADMIN_KEY
-from timekept.adapters.pages.sessions import sign_in_link
+from timekept.application.use_cases.sessions import sign_in_link
 
 
 def link(team, path=AGENT):
@@ -64,6 +64,7 @@ def test_a_session_ends_after_twelve_hours_and_is_then_forgotten(acme, manager):
     world.clock.set(world.clock() + timedelta(minutes=2))
     assert manager.open(HOME).path == "/sign-in"
     Visitor(world, acme.viewer.key)
+    world.wait(302)
     assert world.sql("SELECT key_id FROM sessions") == [(acme.viewer.id,)]
 
 
@@ -133,6 +134,7 @@ def test_used_links_are_forgotten_long_after_they_expire(acme):
     for _ in range(2):
         acme.world.clock.set(acme.world.clock() + timedelta(days=2))
         assert Visitor(acme.world).open(link(acme)).path == AGENT
+    acme.world.wait(302)
     assert acme.world.sql("SELECT count(*) FROM used_links") == [(1,)]
 
 

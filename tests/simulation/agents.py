@@ -7,8 +7,9 @@ from functools import partial
 import orjson
 
 from tests.support import wire
-from timekept.adapters.agents.transport import Reply
-from timekept.adapters.operations import runs, studio
+from timekept.adapters.outbound.transport import Reply
+from timekept.adapters.supervaizer import studio
+from timekept.application.use_cases import runs
 
 SCENARIOS = ("greet", "refund", "escalate", "close")
 _ACTIONS = (*[wire.ALL_ACTIONS] * 4, ("job.start",), ("job.start", "job.sync"), ("job.start", "job.stop"))

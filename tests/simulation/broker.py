@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 
 from tests.simulation.timing import lag
-from timekept.adapters.bus.bus import Delivery, Published, StreamState
-from timekept.adapters.store.database import BrokerAway
-from timekept.domain.schedule import ScheduleFired
+from timekept.application.errors import BrokerAway
+from timekept.application.ports.bus import Firings, Published, StreamState
+from timekept.domain.schedule.events import ScheduleFired
 
 _REDELIVER_SECONDS = 10
 
@@ -44,13 +44,13 @@ class Broker:
                     await self._has_some.wait()
         bodies, self._ready = self._ready[:limit], self._ready[limit:]
         if not bodies:
-            return Delivery([], _nothing)
+            return Firings([], _nothing)
         again = self._world.loop.call_later(_REDELIVER_SECONDS, self._deliver, *bodies)
 
         async def acknowledge():
             again.cancel()
 
-        return Delivery(bodies, acknowledge)
+        return Firings(bodies, acknowledge)
 
     def _send(self, body):
         """These are a broker's ordinary ways, so even a run without faults has them."""

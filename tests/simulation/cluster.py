@@ -10,12 +10,10 @@ from tests.simulation.database import FallibleDatabase
 from tests.simulation.network import Line
 from tests.simulation.timing import PROCESS, lag
 from tests.support.world import ADMIN_KEY, SECRET_KEY
-from timekept.adapters.service import Service
+from timekept.adapters.bootstrap import wire
 from timekept.adapters.settings import Settings
-from timekept.adapters.storage import Storage
-from timekept.adapters.store import schema, signing_keys
-from timekept.adapters.store.database import Unavailable
-from timekept.adapters.store.vault import Vault
+from timekept.adapters.store.opening import storage_on
+from timekept.application.errors import Unavailable
 
 
 class Node:
@@ -72,20 +70,24 @@ class Process:
 
     async def terminate(self):
         self.is_serving = False
-        await self.service.drain()
+        await self.service.node.drain(20)
         self.kill()
 
-    async def live(self, settings, storage):
+    async def live(self, settings, events, views):
         bus = BrokerClient(self) if self.world.plan.has_bus else None
-        self.service = Service(settings, storage, self.node.clock, Line(self), bus, checks_clock=True)
         try:
             with suppress(Unavailable):
-                await self.service.start()
+                storage = storage_on(events, views, SECRET_KEY, None, self.node.clock())
+                self.service = wire(
+                    settings, storage, ADMIN_KEY, self.node.clock, Line(self), bus, checks_clock=True
+                )
+                await self.service.node.start()
                 self.is_serving = self.is_alive
                 await self._ended.wait()
         finally:
             self.kill()
-            await self.service.close()
+            if self.service:
+                await self.service.node.close()
 
     def connect(self, path):
         self.databases.append(FallibleDatabase(path, self))
@@ -105,18 +107,14 @@ class Cluster:
             nats_max_age_days=100_000,
             starts_per_agent=100 if world.plan.crowd else self._chance.choice([1, 3, 100]),
         )
-        self._store_id = schema.prepare(world.store)
-        with world.store.writing() as sql:
-            self._vault = Vault.open(sql, SECRET_KEY, None)
-            signing_keys.ensure(sql, self._vault, world.clock())
-            self._token_key = signing_keys.current(sql, self._vault, "token")
+        storage_on(world.store, world.store, SECRET_KEY, None, world.clock())
 
     @property
     def serving(self):
         return [
             node.process
             for node in self.nodes
-            if node.process and node.process.is_serving and node.process.service.is_started
+            if node.process and node.process.is_serving and node.process.service.node.is_started
         ]
 
     def start(self):
@@ -146,7 +144,6 @@ class Cluster:
             events = process.connect(path)
             # A lone node is laid out as on SQLite, and several as on PostgreSQL.
             views = process.connect(path.with_name("views.db")) if alone else events
-            storage = Storage(events, views, self._store_id, self._vault, self._token_key, ADMIN_KEY, alone)
             with closing(events), closing(views):
-                await process.spawn(process.live(self._settings, storage))
+                await process.spawn(process.live(self._settings, events, views))
             await asyncio.sleep(self._chance.choice([0.1, 0.5, 2, 8]) if self._world.faults.are_on else 0.1)

@@ -4,10 +4,11 @@ import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
 
-from timekept.adapters.operations.access import Access, Caller
-from timekept.adapters.operations.idempotency import AlreadyDone, Idempotency
-from timekept.adapters.store.database import Unavailable
+from timekept.application.errors import Unavailable
+from timekept.application.use_cases.access import Access
+from timekept.application.use_cases.idempotency import AlreadyDone, Idempotency
 from timekept.domain.errors import Refusal
+from timekept.domain.workspace.keys import Caller
 
 _KEY_LIFE = timedelta(hours=22)  # A day, less the worst error of a node's clock.
 

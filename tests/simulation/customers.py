@@ -4,10 +4,10 @@ import asyncio
 from functools import partial
 
 from tests.simulation.agents import SCENARIOS, Agent
-from tests.simulation.terms import SUITE, random_calendar, random_options
+from tests.simulation.specs import SUITE, random_calendar, random_options
 from tests.support.world import START
-from timekept.adapters.operations import agents, runs, schedules, status, workspaces
-from timekept.adapters.operations.schedule_shapes import ScheduleBody, ScheduleChange
+from timekept.application.use_cases import agents, runs, schedules, status, workspaces
+from timekept.application.use_cases.schedule_schemas import ScheduleBody, ScheduleChange
 from timekept.projections import due_times
 from timekept.projections.catalog import VIEWS
 
@@ -85,10 +85,10 @@ class Customer:
         body = workspaces.NewWorkspace(id=self.workspace, **settings)
         await self._give(partial(workspaces.create, body=body), "workspace.created")
 
-    async def _create(self, terms=None):
+    async def _create(self, spec=None):
         chance, now = self._chance, self._world.clock()
-        terms = terms or {"calendar": random_calendar(chance, now), **random_options(chance, now)}
-        body = ScheduleBody(agent=self._an_agent(), input=self._an_input(), **terms)
+        spec = spec or {"calendar": random_calendar(chance, now), **random_options(chance, now)}
+        body = ScheduleBody(agent=self._an_agent(), input=self._an_input(), **spec)
         await self._give(partial(schedules.create, body=body), "schedule.created")
 
     async def _replace(self):

@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from timekept.adapters.store.database import Unavailable
 from timekept.adapters.store.sqlite import SQLite
+from timekept.application.errors import Unavailable
 
 
 class FallibleDatabase(SQLite):
@@ -14,16 +14,14 @@ class FallibleDatabase(SQLite):
         self._announced = False
 
     @contextmanager
-    def reading(self):
+    def open_session(self, *, write):
         self._require_connection()
-        with super().reading() as sql:
-            yield self._with_its_clock(sql)
-
-    @contextmanager
-    def writing(self):
-        self._require_connection()
+        if not write:
+            with super().open_session(write=False) as sql:
+                yield self._with_its_clock(sql)
+            return
         self._announced = False
-        with super().writing() as sql:
+        with super().open_session(write=True) as sql:
             yield self._with_its_clock(sql)
             self._pass("before a commit")
         self._world.history.catch_up(self._process)
@@ -31,7 +29,7 @@ class FallibleDatabase(SQLite):
             self._world.cluster.announce(self._process)
         self._pass("after a commit")
 
-    def announce(self, sql):
+    def announce(self):
         self._announced = True
 
     async def listen(self, on_growth):

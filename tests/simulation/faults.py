@@ -5,8 +5,8 @@ from collections import Counter
 from datetime import timedelta
 from functools import partial
 
-from timekept.adapters.operations import schedules
-from timekept.adapters.operations.schedule_shapes import ScheduleChange
+from timekept.application.use_cases import schedules
+from timekept.application.use_cases.schedule_schemas import ScheduleChange
 
 _COMMITS = ("before a commit", "after a commit")
 _CALLS = ("before a call", "after a call")

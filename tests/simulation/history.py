@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from hashlib import sha256
 
-from timekept.adapters.store import log
-from timekept.adapters.store.public_form import event_id
+from tests.support.log import decoded, notifications
+from timekept.application.store.public_form import event_id
 from timekept.domain.audit.findings import Violation
 from timekept.domain.audit.rules import Rules
 
@@ -65,21 +65,20 @@ class History:
         self._fired = set()
 
     def catch_up(self, process):
-        with self._world.store.reading() as sql:
-            entries = log.after(sql, self.head, 10**9)
+        entries = notifications(self._world.store, self.head)
         for entry in entries:
-            event = entry.event()
-            self.digest.update(b"%b %b" % (entry.stream.encode(), entry.state))
-            self._world.trace(process, entry.stream, entry.topic, entry.state)
+            event = decoded(entry)
+            self.digest.update(b"%b %b" % (entry.originator_id.encode(), entry.state))
+            self._world.trace(process, entry.originator_id, entry.topic, entry.state)
             if self._world.named_events.setdefault(event_id(entry), entry.state) != entry.state:
                 self._world.broke("an id names one event", f"{event_id(entry)} names two")
             try:
-                self.rules[entry.workspace].check(event)
+                self.rules[event.workspace].check(event)
             except Violation as violation:
-                self._world.broke("the audit", f"{entry.topic} of {entry.stream}: {violation}")
+                self._world.broke("the audit", f"{entry.topic} of {entry.originator_id}: {violation}")
             self.topics[entry.topic] += 1
             if event.actor.kind == "person":
-                self.commits_of[event.actor.id].add(entries[0].position)
+                self.commits_of[event.actor.id].add(entries[0].id)
                 self.topics_of[event.actor.id][entry.topic] += 1
             if entry.topic.startswith("run."):
                 self._note_run(event, process)
@@ -87,7 +86,7 @@ class History:
                 self._note_schedule(event)
             else:
                 self._note_other(event)
-            self.head = entry.position
+            self.head = entry.id
 
     def _note_schedule(self, event):
         known, id, topic = self.schedules[event.workspace], event.aggregate_id, event.TOPIC

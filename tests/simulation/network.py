@@ -6,7 +6,7 @@ import orjson
 
 from tests.simulation.timing import lag
 from tests.support.fake_agent import RESET, UNREACHABLE
-from timekept.adapters.agents.transport import Reply
+from timekept.adapters.outbound.transport import Reply
 
 # What the caller gets instead, and after how many seconds.
 _NEVER_ARRIVES = {

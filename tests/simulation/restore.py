@@ -7,11 +7,11 @@ from functools import partial
 
 from tests.simulation.calls import Calls
 from tests.simulation.history import History
+from tests.support.log import decoded, notifications
 from timekept.adapters.data_folder import DataFolder
-from timekept.adapters.operations import events, restoring
-from timekept.adapters.store import log
 from timekept.adapters.store.backup import back_up
-from timekept.adapters.store.public_form import event_id
+from timekept.application.store.public_form import event_id
+from timekept.application.use_cases import events, restoring
 
 _SECONDS_OF_EACH_PART = 8
 
@@ -60,8 +60,8 @@ class Restore:
         world.is_busy = False
         await asyncio.gather(*(each.pause_all() for each in customers))
         for entry in forgotten[:: len(forgotten) // 10 + 1]:
-            go_on_after = partial(events.place_of, id=event_id(entry), field="after")
-            if await world.commands.set(entry.workspace, go_on_after):
+            go_on_after = partial(events.named_by_cursor, cursor=event_id(entry), field="after")
+            if await world.commands.set(decoded(entry).workspace, go_on_after):
                 world.broke("a forgotten cursor is refused", f"{event_id(entry)} was taken")
 
     def _go_back(self):
@@ -69,8 +69,7 @@ class Restore:
         world = self._world
         world.trace(None, "FAULT restore")
         world.faults.struck["restore"] += 1
-        with world.store.reading() as sql:
-            entries = log.after(sql, 0, 10**9)
+        entries = notifications(world.store)
         with (
             closing(sqlite3.connect(self._backup.events)) as copy,
             closing(sqlite3.connect(self._folder.events)) as live,

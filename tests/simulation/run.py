@@ -15,8 +15,8 @@ from structlog.testing import capture_logs
 
 from tests.simulation.timing import RacingLoop
 from tests.simulation.world import World
-from timekept.adapters.store.database import Unavailable
 from timekept.adapters.store.sqlite import SQLite
+from timekept.application.errors import Unavailable
 
 _IN_MEMORY = Path("/dev/shm")
 _EXPECTED_ERROR = "the clock is behind the log"

@@ -3,13 +3,15 @@
 from collections import Counter
 from datetime import timedelta
 
-from timekept.adapters.audit import export
-from timekept.adapters.audit.verify import verify_export
-from timekept.adapters.loops.projector import Projector
-from timekept.adapters.store import log, signing_keys
-from timekept.adapters.store.public_form import event_id
+from tests.support.log import notifications
+from timekept.adapters.store.chains import SqlChains
+from timekept.adapters.store.signing_keys import SqlSigningKeys
 from timekept.adapters.store.sqlite import SQLite
-from timekept.domain.workspace import Workspace
+from timekept.adapters.store.view_tables import SqlViewTables
+from timekept.application.audit.verify import verify_export
+from timekept.application.store.public_form import event_id
+from timekept.application.workers.projector import Projector
+from timekept.domain.workspace.workspace import Workspace
 from timekept.projections.catalog import VIEWS
 
 _TIME_TO_DECIDE_SECONDS = 10
@@ -50,8 +52,7 @@ def unfinished(world):
 def unpublished(world):
     if not world.plan.has_bus:
         return []
-    with world.store.reading() as sql:
-        entries = log.after(sql, 0, 10**9)
+    entries = notifications(world.store)
     return [f"{id} is not on the bus" for each in entries if (id := event_id(each)) not in world.broker.ids]
 
 
@@ -98,7 +99,7 @@ async def wrong_balances(world, service):
         run.workspace for run in history.runs.values() if run.is_counted and not run.was_given_back
     )
     for id, granted in history.granted.items():
-        workspace = await service.store.get(Workspace, id, id)
+        workspace = await service.app.get(Workspace, id, id)
         live = sum(each.status in ("active", "paused") for each in history.schedules[id].values())
         held, expected = (
             (sum(workspace.allowances.values()), workspace.slots_used),
@@ -109,26 +110,27 @@ async def wrong_balances(world, service):
 
 
 async def flaws_in_exports(world):
-    with world.store.reading() as sql:
-        keys = signing_keys.jwks(sql, "seal")
+    with world.store.reading():
+        keys = SqlSigningKeys(world.store, None).jwks("seal")
     for id in world.history.granted:
         if id != "crowd":  # It would double the time, and its events have passed the same rules.
-            exported = b"".join([chunk async for chunk in export.chunks(world.store, id)])
+            exported = b"".join(SqlChains(world.store).export(id))
             for problem in verify_export(exported.splitlines(keepends=True), keys).problems:
                 yield f"{id}: {problem}"
 
 
 async def stale_views(world, service):
-    await service.views.reach(world.history.head)
+    await service.views.wait_for(world.history.head)
     fresh = SQLite(world.store.path.with_name("rebuilt.db"), durable=False)
     try:
-        rebuild = Projector(fresh, world.store, VIEWS, "rebuilt")
-        rebuild.prepare()
-        while rebuild.fold_batch():
+        tables = SqlViewTables(fresh, world.store, VIEWS, "rebuilt")
+        tables.prepare()
+        rebuild = Projector("rebuilt", service.app, tables)
+        while not await rebuild.step():
             pass
         for view in VIEWS:
             query = f"SELECT * FROM {view.name}"
-            with service.views.database.reading() as live, fresh.reading() as rebuilt:
+            with service.app.storage.views.database.reading() as live, fresh.reading() as rebuilt:
                 if differing := set(live.all(query)) ^ set(rebuilt.all(query)):
                     yield f"{view.name} differs in {min(differing, key=str)}"
     finally:

@@ -8,13 +8,16 @@ import pytest
 from tests.simulation.plan import Plan
 from tests.simulation.run import simulate
 from tests.simulation.world import Broken
-from timekept.adapters.agents.client import AgentClient
-from timekept.adapters.loops import corrector
-from timekept.adapters.operations.idempotency import Idempotency
-from timekept.adapters.store import restore, tickets, transaction
+from timekept.adapters.store import backup
+from timekept.adapters.store.work_queue import SqlWorkQueue
+from timekept.adapters.supervaizer.client import SupervaizerClient
+from timekept.application.store import mapper
+from timekept.application.use_cases.idempotency import Idempotency
+from timekept.application.workers import corrector
 from timekept.domain.audit.rules import Rules
-from timekept.domain.commands import ending, schedules
-from timekept.domain.schedule import ScheduleFired
+from timekept.domain.run.run import Run
+from timekept.domain.schedule import commands
+from timekept.domain.schedule.events import ScheduleFired
 
 
 def caught(**shape):
@@ -29,24 +32,24 @@ def caught(**shape):
 
 
 def test_a_key_that_changes_on_a_retry(monkeypatch):
-    invoke, attempts = AgentClient._invoke, {}
+    invoke, attempts = SupervaizerClient._invoke, {}
 
-    def with_the_attempt_in_the_key(self, target, run, action, seconds, more=None):
+    def with_the_attempt_in_the_key(self, run, action, more):
         if action == "job.start":
             more = more | {
                 "idempotency_key": f"{run.id}-{next(attempts.setdefault((self, run.id), count()))}"
             }
-        return invoke(self, target, run, action, seconds, more)
+        return invoke(self, run, action, more)
 
-    monkeypatch.setattr(AgentClient, "_invoke", with_the_attempt_in_the_key)
+    monkeypatch.setattr(SupervaizerClient, "_invoke", with_the_attempt_in_the_key)
     assert caught().rule == "one key for a run"
 
 
 def test_a_restart_that_drops_the_tickets_of_open_calls(monkeypatch):
-    def drop(sql, now):
-        sql.execute("DELETE FROM tickets WHERE holder IS NOT NULL AND phase = 'start'")
+    def drop(self, now):
+        self._database.sql.execute("DELETE FROM tickets WHERE holder IS NOT NULL AND phase = 'start'")
 
-    monkeypatch.setattr(tickets, "expire_leases", drop)
+    monkeypatch.setattr(SqlWorkQueue, "expire_leases", drop)
     # With nobody to cancel runs, whose missing ticket would break another rule first.
     assert caught(nodes=1, seconds=30, workspaces=0, crowd=20).rule == "every run ends"
 
@@ -65,24 +68,24 @@ def test_a_schedule_that_forgets_its_last_run(monkeypatch):
 
 
 def test_an_end_that_passes_for_confirmed_though_the_agent_was_silent(monkeypatch):
-    finish = ending.finish
-    monkeypatch.setattr(ending, "finish", lambda *args, **how: finish(*args, **how | {"confirmed": True}))
+    finish = Run.finish
+    monkeypatch.setattr(Run, "finish", lambda *args, **how: finish(*args, **how | {"confirmed": True}))
     assert caught().rule == "a confirmed end is true"
 
 
 def test_a_command_that_is_carried_out_again_after_an_unclear_commit(monkeypatch):
-    monkeypatch.setattr(Idempotency, "once", lambda self, transaction, vault, work: work(transaction))
+    monkeypatch.setattr(Idempotency, "once", lambda self, work, transaction: work(transaction))
     assert caught(nodes=1, seconds=30).rule == "a command is carried out once"
 
 
 @pytest.mark.parametrize("rule", ["the audit", "one run for an occurrence"])
 def test_a_successor_that_forgets_what_was_decided(monkeypatch, rule):
-    create = schedules._create
+    create = commands._create
 
     def forget(changes, workspace, id, timetable, input, old):
         return create(changes, workspace, id, timetable, input, old and replace(old, decided_until=None))
 
-    monkeypatch.setattr(schedules, "_create", forget)
+    monkeypatch.setattr(commands, "_create", forget)
     if rule != "the audit":
         monkeypatch.setattr(Rules, "check", lambda self, event: None)
     assert caught().rule == rule
@@ -93,11 +96,11 @@ def test_a_clock_that_corrects_nothing(monkeypatch):
     assert caught().rule == "schedules return from a wrong clock"
 
 
-def test_commits_that_share_their_tag(monkeypatch):
-    monkeypatch.setattr(transaction, "new_tag", lambda: b"0")
+def test_events_that_share_their_tag(monkeypatch):
+    monkeypatch.setattr(mapper.EventMapper, "new_tag", lambda self: b"0")
     assert caught(restores=True, has_faults=False, seconds=10).rule == "an id names one event"
 
 
 def test_a_backup_that_is_not_marked(monkeypatch):
-    monkeypatch.setattr(restore, "mark_as_backup", lambda sql, now: None)
+    monkeypatch.setattr(backup, "mark_as_backup", lambda sql: None)
     assert caught(restores=True, has_faults=False, seconds=10).rule == "a backup calls nobody"

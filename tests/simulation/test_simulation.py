@@ -12,7 +12,7 @@ from tests.simulation.plan import Plan
 from tests.simulation.run import simulate
 from timekept.domain.catalog import EVENTS
 
-_LEAST_SEEDS, _MOST_SEEDS = 10, 60
+_LEAST_SEEDS, _MAX_SEEDS = 10, 60
 _POINTS = [f"{when} {what}" for when in ("before", "after") for what in ("a commit", "a call")]
 _FAULTS = {
     *(f"crash {point}" for point in _POINTS),
@@ -27,7 +27,7 @@ _LEFT_OUT = ("workspace.key", "workspace.webhook")
 
 def test_the_rules_hold_through_every_kind_of_event_and_fault():
     unseen = _FAULTS | {topic for topic in EVENTS if not topic.startswith(_LEFT_OUT)}
-    for seed in range(1, _MOST_SEEDS + 1):
+    for seed in range(1, _MAX_SEEDS + 1):
         outcome = simulate(Plan.of(seed))
         unseen -= {*outcome.topics, *outcome.faults}
         if seed >= _LEAST_SEEDS and not unseen:

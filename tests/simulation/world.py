@@ -16,7 +16,7 @@ from tests.support.virtual_time import VirtualClock, at
 
 # Shortly before midnight, a daylight-saving change, a public holiday, the end of a month, and a plain hour.
 _BEGINNINGS = ("03-01T23:59:30", "03-28T00:59:30", "03-25T23:59:30", "03-31T05:59:30", "10-31T00:29:30")
-_STRIDE_SECONDS, _MOST_STRIDES = 300, 60
+_STRIDE_SECONDS, _MAX_STRIDES = 300, 60
 
 
 class Broken(Exception):
@@ -97,7 +97,7 @@ class World:
         await self._eventually("schedules return from a wrong clock", settled.still_ahead, seconds=10)
         await self._eventually("every occurrence is decided", settled.undecided, seconds=30)
         await asyncio.gather(*(each.pause_all() for each in customers))
-        for _ in range(_MOST_STRIDES):  # Timeouts take an hour, and need not be waited for.
+        for _ in range(_MAX_STRIDES):  # Timeouts take an hour, and need not be waited for.
             await asyncio.sleep(1.5)
             if not settled.unfinished(self):
                 break

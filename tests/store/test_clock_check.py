@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.world import every
-from timekept.adapters import service
+from timekept.adapters import bootstrap
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def team(make_world, postgres_url, monkeypatch):
     team.agent.starts_as = "completed"
     team.schedule(every(3600))
     world.crash()
-    monkeypatch.setattr(service, "system_clock", world.clock)
+    monkeypatch.setattr(bootstrap, "system_clock", world.clock)
     return team
 
 

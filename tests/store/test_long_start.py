@@ -1,7 +1,7 @@
 """A node that must rebuild its due times answers for its health meanwhile."""
 
 from tests.support.world import HOURLY
-from timekept.adapters.loops import projector
+from timekept.application.workers.projector import Projector
 
 
 def test_a_node_is_alive_but_not_ready_until_it_has_rebuilt_the_due_times(world, monkeypatch):
@@ -10,7 +10,7 @@ def test_a_node_is_alive_but_not_ready_until_it_has_rebuilt_the_due_times(world,
         team.schedule(HOURLY)
     world.sql("UPDATE views SET version = 'older' WHERE name = 'due_times'")
     world.crash()
-    monkeypatch.setattr(projector, "_BATCH", 1)
+    monkeypatch.setattr(Projector, "batch_size", 1)
     world.start()
     assert team.admin.get("/healthz") == {"status": "ok"}
     for path in ("/readyz", "schedules"):

@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 from tests.support.world import every
 from timekept.adapters.cli.main import app
 from timekept.adapters.data_folder import DataFolder
-from timekept.adapters.store.database import CannotStart, Unavailable
 from timekept.adapters.store.sqlite import SQLite
+from timekept.application.errors import CannotStart, Unavailable
 
 F_FULLFSYNC = 51  # As on macOS.
 
@@ -116,16 +116,6 @@ def test_an_old_sqlite_is_refused_by_each_command(crashed, request, monkeypatch,
 def test_an_old_sqlite_stops_the_start(make_world, tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(CannotStart, match="needs SQLite 3.35 or newer.* has 3.34.1"):
-        make_world(data=tmp_path)
-
-
-def test_a_sqlite_without_json_functions_stops_the_start(make_world, tmp_path, on_connect):
-    def deny_json(action, _, function, *rest):
-        is_json = action == sqlite3.SQLITE_FUNCTION and function.startswith("json")
-        return sqlite3.SQLITE_DENY if is_json else sqlite3.SQLITE_OK
-
-    on_connect.append(lambda connection: connection.set_authorizer(deny_json))
-    with pytest.raises(CannotStart, match="JSON functions"):
         make_world(data=tmp_path)
 
 

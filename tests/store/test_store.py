@@ -4,35 +4,36 @@ from typing import ClassVar
 
 import pytest
 from eventsourcing.application import Repository
-from eventsourcing.persistence import EventStore, JSONTranscoder
-from eventsourcing.sqlite import SQLiteApplicationRecorder
+from eventsourcing.persistence import EventStore
+from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 
 from tests.support.world import START, every
-from timekept.adapters.store import log, mapper
-from timekept.adapters.store.database import Unavailable
-from timekept.domain.base import Event
+from timekept.adapters.store.sqlite import read_only_uri
+from timekept.application.errors import Unavailable
+from timekept.application.store import mapper
+from timekept.application.store.repository import SNAPSHOT_EVERY
+from timekept.domain.aggregate import Event
 from timekept.domain.catalog import EVENTS
-from timekept.domain.commands import workspaces
 from timekept.domain.errors import Refusal
-from timekept.domain.schedule import Schedule
+from timekept.domain.schedule.schedule import Schedule
 from timekept.domain.values import SETUP
-from timekept.domain.workspace import Workspace
+from timekept.domain.workspace.workspace import Workspace
 
 
 def together(world, *works):
     async def run():
-        return await asyncio.gather(*map(world.service.store.run, works), return_exceptions=True)
+        return await asyncio.gather(*map(world.service.app.run, works), return_exceptions=True)
 
     return world.run(run())
 
 
 def grant(runs, then=None):
-    def command(changes):
-        workspaces.grant(changes, "acme", runs, "grant")
+    def command(uow):
+        Workspace.get(uow, "acme").grant(uow, runs, "grant")
         if then:
             raise then
 
-    return lambda transaction: transaction.attempt(SETUP, command)
+    return lambda transaction: transaction.execute(SETUP, command)
 
 
 def granted(team):
@@ -82,12 +83,14 @@ def test_the_repository_of_eventsourcing_reads_the_store(sqlite_world):
     team = sqlite_world.team()
     team.agent.starts_as = "completed"
     id = team.schedule(every(1))
-    sqlite_world.wait(log.SNAPSHOT_EVERY + 2.5)
-    recorder = SQLiteApplicationRecorder(sqlite_world.service.storage.events.datastore)
-    repository = Repository(EventStore(mapper.EventMapper(JSONTranscoder()), recorder))
+    sqlite_world.wait(SNAPSHOT_EVERY + 2.5)
+    recorder = SQLiteApplicationRecorder(
+        SQLiteDatastore(read_only_uri(sqlite_world.service.app.database.path), originator_id_type="text")
+    )
+    repository = Repository(EventStore(mapper.EventMapper(), recorder))
     theirs = repository.get(Schedule.stream_of("acme", id))
-    assert theirs.runs_fired == log.SNAPSHOT_EVERY + 2
-    assert theirs == sqlite_world.run(sqlite_world.service.store.get(Schedule, "acme", id))
+    assert theirs.runs_fired == SNAPSHOT_EVERY + 2
+    assert theirs == sqlite_world.run(sqlite_world.service.app.get(Schedule, "acme", id))
 
 
 def test_an_event_of_an_older_shape_is_upcast(monkeypatch):
@@ -108,20 +111,18 @@ def test_an_event_of_an_older_shape_is_upcast(monkeypatch):
     place = {"originator_id": "w/workspace/w", "originator_version": 2, "at": START, "actor": SETUP}
     expected = After(**place, title="Acme")
     for event in (Before(**place, name="Acme"), expected):
-        assert mapper.decode("w/workspace/w", 2, After.TOPIC, mapper.encode(event, b"1a")) == expected
+        assert mapper.EventMapper().to_domain_event(mapper.EventMapper().to_stored_event(event)) == expected
 
 
-def test_a_firing_whose_commit_was_never_confirmed_starts_without_waiting_for_its_lease(
-    world, team, monkeypatch
-):
-    database, cuts = world.service.storage.events, []
+def test_a_lease_whose_commit_was_never_confirmed_is_not_waited_out(world, team, monkeypatch):
+    database, cuts = world.service.app.database, []
     writing = database.writing
 
     @contextmanager
     def cut_after_the_firing():
         with writing() as sql:
             yield sql
-            fired = sql.all("SELECT 1 FROM tickets")
+            fired = sql.all("SELECT 1 FROM tickets WHERE holder IS NOT NULL")
         if fired and not cuts:
             cuts.append(world.clock())
             raise Unavailable("The connection was cut.")

@@ -5,8 +5,8 @@ import json
 from collections import defaultdict, deque
 
 from tests.support import wire
-from timekept.adapters.agents.transport import Reply
-from timekept.domain.news import Failure
+from timekept.adapters.outbound.transport import Reply
+from timekept.domain.run.answers import Failure
 
 UNREACHABLE = Failure("unreachable", "no", "yes")
 RESET = Failure("no_answer", "maybe", "yes")

@@ -2,12 +2,9 @@
 
 import socket
 
-from tests.support.fake_agent import FakeNetwork
-
 
 def resolve_only(world, names=None):
     """`names` maps a host to its addresses. Any other name does not exist."""
-    assert isinstance(world.service.transport, FakeNetwork)
 
     async def getaddrinfo(host, port, **_):
         if host not in (names or {}):

@@ -9,9 +9,9 @@ import httpx
 from tests.support import wire
 from tests.support.fake_agent import FakeAgent, FakeNetwork
 from tests.support.virtual_time import VirtualClock, VirtualLoop, at
-from timekept.adapters.api.app import create_app
-from timekept.adapters.service import running
+from timekept.adapters.bootstrap import running
 from timekept.adapters.settings import Settings
+from timekept.adapters.web_app import create_app
 
 ADMIN_KEY = "admin-key-for-tests-0123456789abcdef"
 SECRET_KEY = "secret-key-for-tests-0123456789abcdef"
@@ -154,7 +154,7 @@ class World:
 
     def sql(self, statement, *params):
         """Straight to the log's database, behind the service's back."""
-        with self.service.storage.events.writing() as sql:
+        with self.service.app.database.writing() as sql:
             return sql.all(statement, params)
 
     def close(self):

@@ -13,7 +13,7 @@ from tests.support.node import Node
 from tests.support.servers import wait_until
 from tests.support.world import ADMIN_KEY
 from tests.webhooks.receiver import Receiver, fail_a_run
-from timekept.adapters.agents.transport import Reply
+from timekept.adapters.outbound.transport import Reply
 
 
 def test_410_disables_the_webhook_and_ends_its_deliveries(world, team):

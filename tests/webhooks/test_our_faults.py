@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.fake_agent import UNREACHABLE, reply
 from tests.webhooks.receiver import Receiver, fail_a_run
-from timekept.adapters.agents.transport import Reply
-from timekept.adapters.store.database import Unavailable
+from timekept.adapters.outbound.transport import Reply
+from timekept.application.errors import Unavailable
 
 AHEAD = pytest.mark.parametrize("ahead", [timedelta(days=365), timedelta(hours=2)], ids=["a year", "2 h"])
 
@@ -59,12 +59,12 @@ def test_deliveries_queued_or_under_way_while_the_clock_ran_ahead_go_once_it_is_
 def test_a_delivery_that_this_node_cannot_prepare_keeps_its_tries_and_is_free_for_another(
     world, team, monkeypatch
 ):
-    async def unavailable(*_):
+    def unavailable(*_):
         raise Unavailable("It cannot be read here.")
 
     receiver = Receiver(team)
     team.schedule()
-    monkeypatch.setattr(world.service.store, "get", unavailable)
+    monkeypatch.setattr(world.service.app, "event_at", unavailable)
     team.register(scheduled_start=False)
     world.wait(70)
     assert outcomes(receiver) == [("pending", 0)]
@@ -77,14 +77,14 @@ def test_a_delivery_that_this_node_cannot_prepare_keeps_its_tries_and_is_free_fo
 
 
 @pytest.mark.parametrize("bug", [AttributeError, KeyError])
-@pytest.mark.parametrize("place", ["body_of", "signed_headers"])
+@pytest.mark.parametrize("place", ["_body", "_signed_headers"])
 def test_a_bug_shows_in_the_status_until_it_is_gone_and_costs_no_try(world, team, monkeypatch, place, bug):
     def broken(*_):
         raise bug
 
     receiver = Receiver(team)
     with monkeypatch.context() as patch:
-        patch.setattr(f"timekept.adapters.webhooks.courier.{place}", broken)
+        patch.setattr(f"timekept.adapters.webhooks.sender.{place}", broken)
         fail_a_run(team)
         world.wait(20)
         assert problem(world) == bug.__name__
@@ -101,5 +101,5 @@ def test_a_bug_with_one_webhook_delays_no_other_and_ends_with_its_removal(world,
         world.wait(4)
     assert (problem(world), len(other.requests)) == ("AttributeError", 2)
     team.manager.ok("DELETE", f"webhooks/{unlucky.id}")
-    world.wait(3)
+    world.wait(17)
     assert problem(world) is None

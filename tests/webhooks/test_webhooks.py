@@ -13,8 +13,8 @@ from tests.support.node import Node
 from tests.support.servers import wait_until
 from tests.support.world import DAILY
 from tests.webhooks.receiver import Receiver, fail_a_run
-from timekept.adapters.agents.addresses import AddressRules
-from timekept.adapters.agents.transport import HttpTransport
+from timekept.adapters.outbound.addresses import AddressRules
+from timekept.adapters.outbound.transport import HttpTransport
 
 SUITE = {"name": "checkout", "version": "1"}
 
@@ -136,7 +136,7 @@ def test_a_delivery_that_cannot_be_read_does_not_block_later_ones(world, team):
     fail_a_run(team)
     world.wait(2)
     ((position,),) = world.sql("SELECT position FROM deliveries")
-    with world.service.storage.events.writing() as sql:
+    with world.service.app.database.writing() as sql:
         sql.execute(f"UPDATE stored_events SET state = ? WHERE {sql.position} = ?", (b"{", position))
     receiver.answer = reply({})
     world.wait(6)

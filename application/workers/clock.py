@@ -1,0 +1,73 @@
+"""The clock: sleeps until something is due, and decides it in batches.
+
+Any number of nodes may run one. They take turns at the log's lock, so there is no leader to lose.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, cast
+
+from timekept.application.store.tickets import Ticket
+from timekept.application.store.timekept import Timekept
+from timekept.application.store.transaction import Transaction
+from timekept.application.workers.decider import Decider, agent_stream
+from timekept.application.workers.dispatcher import Failed
+from timekept.application.workers.loop import IDLE, Burst, Loop
+from timekept.domain.aggregate import AnyEvent
+from timekept.domain.schedule.events import ScheduleCorrected, ScheduleCreated, ScheduleResumed
+from timekept.projections import due_times
+
+BATCH = 500
+_SET_A_NEXT_TIME = (ScheduleCreated, ScheduleResumed, ScheduleCorrected)
+
+
+class ClockWorker:
+    def __init__(self, app: Timekept, decider: Decider, burst: Burst, on_overlap: Callable[[], None]) -> None:
+        self.loop = Loop("clock", self._step, wakes_on=self._is_sooner)
+        self._app = app
+        self._decider = decider
+        self._burst = burst
+        self._on_overlap = on_overlap
+        self._sleeps_until = float("inf")
+
+    def _is_sooner(self, events: Sequence[AnyEvent]) -> bool:
+        times = (cast(Any, each).next_due_at for each in events if type(each) in _SET_A_NEXT_TIME)
+        return any(time and time.timestamp() < self._sleeps_until for time in times)
+
+    async def _step(self) -> float:
+        self._sleeps_until = float("inf")
+        earliest = await self._app.database.read(due_times.earliest)
+        if earliest is None:
+            return IDLE
+        if (wait := earliest - self._app.clock().timestamp()) > 0:
+            self._sleeps_until = earliest
+            return wait
+        # What this node cannot decide stays due, so the rest must be decided past it before the step fails.
+        failed: Failed = {}
+        while await self._decide_next(failed) and failed:
+            pass
+        for error in failed.values():
+            raise error
+        return 0
+
+    async def _decide_next(self, failed: Failed) -> bool:
+        """Returns whether more may be due."""
+        count, overlaps, errors = await self._app.run(partial(self._decide_batch, failed))
+        failed |= errors
+        if overlaps:
+            self._on_overlap()
+        if count == BATCH > len(errors):
+            self._burst.extend()
+        return count == BATCH
+
+    def _decide_batch(self, left_out: Collection[str], transaction: Transaction) -> tuple[int, bool, Failed]:
+        transaction.flush()
+        due = due_times.due(transaction.sql, transaction.now, BATCH + len(left_out))
+        streams = [stream for stream in due if stream not in left_out][:BATCH]
+        checks, failed = self._decider.decide(transaction, streams)
+        if checks:
+            now = transaction.now.timestamp()
+            transaction.queue().request(
+                [Ticket(s, agent_stream(each), "overlap", now) for s, each in checks.items()]
+            )
+        return len(streams), bool(checks), failed
