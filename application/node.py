@@ -56,7 +56,7 @@ class Node:
             return "draining", "The node is stopping."
         if self.objection:
             return "node_unfit", self.objection
-        if stalled := [name for name, loop in self.loops.items() if loop.is_stalled]:
+        if stalled := [name for name, loop in self.loops.items() if loop.stalled]:
             return "loop_stalled", f"Stalled: {', '.join(stalled)}."
         if not self.is_started:
             return "starting", "The node is starting: it is rebuilding the due times."

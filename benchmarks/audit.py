@@ -96,7 +96,9 @@ async def _write_history(data: Path, minutes: int, events_a_commit: int) -> int:
         store = Timekept(storage, lambda: _START)
         sealer = Sealer(store, Burst())
         storage.due_times.prepare()
-        await store.execute(SETUP, partial(_set_up, storage.vault.encrypt_input({}), 2 * minutes))
+        await store.run(
+            lambda tx: tx.execute(SETUP, partial(_set_up, storage.vault.encrypt_input({}), 2 * minutes))
+        )
         for first in range(1, minutes + 1, step):
             events = await store.run(partial(_pass, range(first, min(first + step, minutes + 1))))
             while not await sealer.step():

@@ -20,7 +20,7 @@ from timekept.application.store.transaction import Transaction
 from timekept.application.store.writer import Writer
 from timekept.domain.aggregate import A, AnyEvent
 from timekept.domain.unit_of_work import UnitOfWork
-from timekept.domain.values import SETUP, Actor
+from timekept.domain.values import SETUP
 
 T = TypeVar("T")
 Clock = Callable[[], datetime]
@@ -74,9 +74,6 @@ class Timekept(Application[str]):
     async def run(self, work: Callable[[Transaction], T]) -> T:
         """Returns once the work is durable. Work may be run again, so it must touch nothing but its transaction."""
         return await self.writer.run(work)
-
-    async def execute(self, actor: Actor, command: Callable[[UnitOfWork], T]) -> T:
-        return await self.run(lambda transaction: transaction.execute(actor, command))
 
     async def read(self, query: Callable[[], T]) -> T:
         """Call the repository, the notification log or a storage port, in a session that only reads."""

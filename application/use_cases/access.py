@@ -22,10 +22,11 @@ from timekept.application.workers.projector import Projector
 from timekept.application.workers.sealer import Sealer
 from timekept.domain.aggregate import A
 from timekept.domain.errors import NotFound
-from timekept.domain.ids import fresh_id
+from timekept.domain.ids import time_ordered_id
 from timekept.domain.unit_of_work import UnitOfWork
 from timekept.domain.values import Actor
 from timekept.domain.workspace.keys import Caller
+from timekept.projections.paging import Page
 from timekept.projections.tables import Sql
 
 T = TypeVar("T")
@@ -79,10 +80,16 @@ class Access:
         return self.caller.actor
 
     def new_id(self) -> str:
-        return fresh_id(self.app.clock(), secrets.token_hex(16))
+        return time_ordered_id(self.app.clock(), secrets.token_hex(16))
 
     async def get(self, kind: type[A], id: str) -> A:
         return await self.app.get(kind, self.workspace, id)
+
+    async def listed(self, kind: type[A], found: Page) -> list[A]:
+        """The aggregates of a page's rows, without any that is damaged."""
+        return await self.app.read(
+            partial(self.app.repository.readable, kind, [row["stream"] for row in found.rows])
+        )
 
     def change(
         self, tx: Transaction, kind: type[A], id: str, method: Callable[..., Any], *values: Any, **named: Any

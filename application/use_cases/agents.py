@@ -1,6 +1,5 @@
 """The agent's page, and its policy."""
 
-from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -17,7 +16,8 @@ from timekept.domain.workspace.workspace import Workspace
 from timekept.projections import directory, occurrences, runs, schedules
 from timekept.projections.tables import Sql
 
-_LIVE_SCHEDULES, _ENDED_SCHEDULES, _RUNS = 50, 10, 20
+_SCHEDULES = {"active": 50, "paused": 50, "completed": 10, "cancelled": 10}
+_RUNS = 20
 
 
 class Policy(Value):
@@ -56,10 +56,7 @@ async def page(access: Access, limit: int = DEFAULT_PAGE, cursor: str | None = N
     found = await access.view(
         lambda sql: directory.page(sql, Agent.KIND, access.workspace, limit=limit, cursor=cursor)
     )
-    listed = await access.app.read(
-        partial(access.app.repository.readable, Agent, [row["stream"] for row in found.rows])
-    )
-    return Listing(items=await _pages(access, listed), next=found.next)
+    return Listing(items=await _pages(access, await access.listed(Agent, found)), next=found.next)
 
 
 async def save_policy(access: Access, slug: str, body: Policy) -> AgentPage:
@@ -99,16 +96,7 @@ async def _pages(access: Access, listed: list[Agent]) -> list[AgentPage]:
 
 def _rows(sql: Sql, agent: Agent) -> tuple[list[dict[str, Any]], bool, list[RunResource]]:
     workspace = agent.workspace
-    limits = {
-        "active": _LIVE_SCHEDULES,
-        "paused": _LIVE_SCHEDULES,
-        "completed": _ENDED_SCHEDULES,
-        "cancelled": _ENDED_SCHEDULES,
-    }
-    pages = [
-        schedules.page(sql, workspace, agent=agent.id, status=each, limit=limit)
-        for each, limit in limits.items()
-    ]
+    pages = [schedules.page(sql, workspace, agent=agent.id, status=s, limit=n) for s, n in _SCHEDULES.items()]
     rows = [row for found in pages for row in found.rows]
     rows.sort(key=lambda row: (row["status"] in ("active", "paused"), row["position"]), reverse=True)
     for row in rows:

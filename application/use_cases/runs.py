@@ -113,7 +113,7 @@ async def cancel(access: Access, id: str) -> RunResource:
         )
 
     await access.command(work)
-    stopped = schemas.of_aggregate(await _once(access, id, lambda run: not run.stop_owed))
+    stopped = schemas.of_aggregate(await _when(access, id, lambda run: not run.stop_owed))
     if access.idempotency:  # A repeat must get this reply, not the one from before the agent answered.
         await access.app.run(partial(access.idempotency.remember, stopped))
     return stopped
@@ -162,7 +162,7 @@ async def page(access: Access, *, limit: int = DEFAULT_PAGE, **filters: Any) -> 
 async def report(access: Access, id: str) -> dict[str, Any]:
     """The sealed document, in the shape of `Report`. It is passed on untouched, so that its seal holds."""
     access.caller.require(*READERS)
-    run = await _once(access, id, lambda run: not run.report_owed)
+    run = await _when(access, id, lambda run: not run.report_owed)
     read_seal = partial(access.storage.report_seals.get, stream=run.stream)
     if (seal := await access.app.read(read_seal)) is None and run.grading.has_report:
         await access.service.sealer.catch_up(access.workspace)
@@ -180,7 +180,7 @@ async def _command(access: Access, command: Callable[[UnitOfWork], Run]) -> RunR
     return await access.command(lambda tx: schemas.of_aggregate(tx.execute(access.actor, command)))
 
 
-async def _once(access: Access, id: str, settled: Callable[[Run], bool]) -> Run:
+async def _when(access: Access, id: str, settled: Callable[[Run], bool]) -> Run:
     """The run, after giving a dispatcher, perhaps on another node, a moment to make a call that is owed."""
     run = await access.get(Run, id)
     with suppress(TimeoutError):
@@ -192,9 +192,10 @@ async def _once(access: Access, id: str, settled: Callable[[Run], bool]) -> Run:
 
 
 def _agent_message(access: Access, run: Run) -> str | None:
-    for stored in (
+    history = (
         access.app.recorder.select_events(run.stream) if access.caller.manages and not run.is_open else ()
-    ):
+    )
+    for stored in history:
         event = access.app.mapper.to_domain_event(stored) if stored.topic == RunFinished.TOPIC else None
         if isinstance(event, RunFinished) and event.private:
             return access.service.vault.decrypt_text(event.private.ciphertext)

@@ -54,7 +54,7 @@ class ScheduleResource(Spec, Resource):
     pause_fix: str | None
     paused_at: datetime | None
     paused_by: str | None
-    warnings: list[str] = Field(description="What may not go as its terms suggest.")
+    warnings: list[str] = Field(description="What may not go as its settings suggest.")
     next_due_at: datetime | None = Field(description="The next time that is not excluded.")
     next_start_at: datetime | None = Field(description="The same, plus any spread.")
     runs_used: int | None = Field(description="How many of `max_runs` have fired. Null without that limit.")

@@ -1,5 +1,6 @@
 """How the service is doing, and the admin's upkeep."""
 
+from dataclasses import asdict
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal, get_args
@@ -71,14 +72,7 @@ class SealKey(Resource):
 
 
 def identity(access: Access) -> Identity:
-    caller = access.caller
-    return Identity(
-        key_id=caller.key_id,
-        role=caller.role,
-        workspace=caller.workspace,
-        person=caller.person,
-        public_url=access.service.public_url,
-    )
+    return Identity(**asdict(access.caller), public_url=access.service.public_url)
 
 
 async def get(access: Access) -> Status:
@@ -88,40 +82,10 @@ async def get(access: Access) -> Status:
 
 async def of(service: Service) -> Status:
     app, node, queue = service.app, service.node, service.app.storage.queue
-    followers = ["seals", "webhooks", *(["relay"] if service.bus else [])]
-    is_ready, loops = (
-        node.why_not_ready is None,
-        [
-            LoopStatus(
-                name=name,
-                silent_seconds=loop.seconds_since_pass,
-                stalled=loop.is_stalled,
-                problem=loop.problem,
-            )
-            for name, loop in node.loops.items()
-        ],
-    )
+    is_ready, loops = node.why_not_ready is None, list(map(LoopStatus.model_validate, node.loops.values()))
 
     def read() -> Status:
-        with app.storage.views.database.reading():
-            at = app.storage.views.positions(strict=False) | app.storage.due_times.positions(strict=False)
-        at |= {name: app.storage.positions.max_tracking_id(name) or 0 for name in followers}
-        head = app.recorder.head()  # Last, so that nothing is ahead of it.
-        at |= dict.fromkeys(app.storage.due_times.views, head)
-        kinds: dict[str, Any] = {
-            **dict.fromkeys(_view_names(app), "view"),
-            **{name: name for name in followers},
-        }
-        readers = [
-            Reader(
-                name=name,
-                kind=kind,
-                position=at.get(name, 0),
-                behind=head - at.get(name, 0),
-                rebuilt_to=at.get(name + SHADOW),
-            )
-            for name, kind in kinds.items()
-        ]
+        head, readers = _readers(app, ["seals", "webhooks", *(["relay"] if service.bus else [])])
         now, earliest = app.clock().timestamp(), due_times.earliest(app.database.sql)
         suspects = due_times.found_unreadable(app.database.sql, _MAX_SET_ASIDE)
         return Status(
@@ -175,6 +139,21 @@ async def republish(access: Access) -> Status:
     await access.app.database.write(rewind)
     access.service.node.wake()
     return await of(access.service)
+
+
+def _readers(app: Timekept, followers: list[str]) -> tuple[int, list[Reader]]:
+    storage = app.storage
+    with storage.views.database.reading():
+        at = storage.views.positions(strict=False) | storage.due_times.positions(strict=False)
+    at |= {name: storage.positions.max_tracking_id(name) or 0 for name in followers}
+    head = app.recorder.head()  # Last, so that nothing is ahead of it.
+
+    def reader(name: str, kind: Any) -> Reader:
+        position = head if name in storage.due_times.views else at.get(name, 0)
+        rebuilt_to = at.get(name + SHADOW)
+        return Reader(name=name, kind=kind, position=position, behind=head - position, rebuilt_to=rebuilt_to)
+
+    return head, [*(reader(name, "view") for name in _view_names(app)), *map(reader, followers, followers)]
 
 
 def _view_names(app: Timekept) -> list[str]:

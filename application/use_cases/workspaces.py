@@ -82,10 +82,7 @@ async def page(
     found = await access.view(
         lambda sql: directory.page(sql, Workspace.KIND, access.caller.workspace, limit=limit, cursor=cursor)
     )
-    listed = await access.app.read(
-        partial(access.app.repository.readable, Workspace, [row["stream"] for row in found.rows])
-    )
-    return Listing(items=list(map(_resource, listed)), next=found.next)
+    return Listing(items=list(map(_resource, await access.listed(Workspace, found))), next=found.next)
 
 
 async def change(access: Access, body: WorkspaceChange) -> WorkspaceResource:

@@ -94,11 +94,11 @@ class Loop:
             self.wake()
 
     @property
-    def seconds_since_pass(self) -> float:
+    def silent_seconds(self) -> float:
         return monotonic() - self._passed_at
 
     @property
-    def is_stalled(self) -> bool:
+    def stalled(self) -> bool:
         """An outage may pass in a moment, but a bug or an unfit node is a stall at once.
 
         Waiting for NATS is no stall: taking every node out of service for it would stop jobs too.

@@ -65,9 +65,7 @@ class Sealer(Follower):
             storage.report_seals.add(*filter(None, seals), on_conflict="keep")
             storage.commit_macs.remove(position__le=end)
         if doubtful := len(notifications) - len(events):
-            log.error(
-                "events that no commit vouches for stay unsealed", count=doubtful, after=start, until=end
-            )
+            log.error("events that match no commit MAC stay unsealed", count=doubtful, after=start, until=end)
 
     def _extend_chains(
         self, events: list[Notification], key: SigningKey, signed_at: str

@@ -13,7 +13,7 @@ from timekept.application.use_cases.access import Service
 from timekept.domain.agent import registering
 from timekept.domain.agent.agent import Agent
 from timekept.domain.agent.events import Capabilities, Contact
-from timekept.domain.ids import fresh_id
+from timekept.domain.ids import time_ordered_id
 from timekept.domain.run import starting
 from timekept.domain.run.answers import StatusUpdate
 from timekept.domain.run.run import Run
@@ -95,7 +95,7 @@ class _Seeder:
     def _add_schedules(
         self, workspace: str, terms: Spec, count: int, number: int, transaction: Transaction
     ) -> list[str]:
-        ids = [fresh_id(self.now, f"{workspace} {number} {index}") for index in range(count)]
+        ids = [time_ordered_id(self.now, f"{workspace} {number} {index}") for index in range(count)]
         input = self.service.vault.encrypt_input(wire.job_input(number))
         transaction.now = self.now
         transaction.execute(SETUP, lambda c: [commands.create(c, workspace, id, terms, input) for id in ids])

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
 from typing import Literal, NamedTuple
@@ -24,15 +23,14 @@ class Wanted(NamedTuple):
     fresh_id: str
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     name: str
     action: Literal["create", "replace", "unchanged", "cancel"]
     id: str
     status: str
-    changed: list[str] = field(default_factory=list)
-    appear: list[datetime] = field(default_factory=list)
-    vanish: list[datetime] = field(default_factory=list)
+    changed: Sequence[str] = ()
+    appear: Sequence[datetime] = ()
+    vanish: Sequence[datetime] = ()
 
 
 def apply(

@@ -1,9 +1,9 @@
 """People's commands that involve more than one schedule, or its agent, suite and runs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from typing import NamedTuple
 
 from timekept.domain.agent.agent import Agent
 from timekept.domain.errors import Invalid, Refusal
@@ -21,8 +21,7 @@ from timekept.domain.workspace.meter import Meter
 from timekept.domain.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(NamedTuple):
     times: list[datetime]
     description: str
     charged_to: ChargedTo | None

@@ -9,7 +9,7 @@ from timekept.domain.ids import occurrence_run_id
 from timekept.domain.run import following
 from timekept.domain.run.declaring import declare
 from timekept.domain.run.run import Run
-from timekept.domain.schedule.schedule import ClockJump, Occurrence, Schedule
+from timekept.domain.schedule.schedule import ClockJump, DueTime, Schedule
 from timekept.domain.schedule.timetable import UNUSABLE_CALENDAR
 from timekept.domain.streams import workspace_of
 from timekept.domain.unit_of_work import UnitOfWork
@@ -23,7 +23,7 @@ class OverlapCheck(NamedTuple):
     """An occurrence waits until the agent says whether the previous run is still going."""
 
     schedule: Schedule
-    occurrence: Occurrence
+    occurrence: DueTime
     run: Run
 
     @property
@@ -84,9 +84,7 @@ def _decide(
     return None
 
 
-def _fire(
-    meter: Meter, schedule: Schedule, occurrence: Occurrence, agent: Agent, previous: Run | None
-) -> None:
+def _fire(meter: Meter, schedule: Schedule, occurrence: DueTime, agent: Agent, previous: Run | None) -> None:
     allowed = agent.capabilities.scheduled_start
     if obstacle := (meter.obstacle(agent, schedule.spec.suite) if allowed else "capability_withdrawn"):
         schedule.pause_at(meter.uow, occurrence.due_at, obstacle)

@@ -23,8 +23,8 @@ from timekept.domain.workspace.workspace import Workspace
 ScheduleStatus = Literal["active", "paused", "cancelled", "completed"]
 
 
-class Occurrence(NamedTuple):
-    """A due time that awaits its decision."""
+class DueTime(NamedTuple):
+    """An occurrence that awaits its decision."""
 
     due_at: datetime
     start_at: datetime  # The due time plus any spread.
@@ -168,14 +168,14 @@ class Schedule(Aggregate):
         if not replaced_by:
             Workspace.get(uow, self.workspace).free_slot(uow, self.id)
 
-    def due(self, uow: UnitOfWork) -> Occurrence | None:
+    def due(self, uow: UnitOfWork) -> DueTime | None:
         """The occurrence to decide now, if any. Earlier ones are recorded as missed."""
         due_at = self._latest_due(uow)
         if due_at is None or (start_at := self.timetable.start_of(due_at)) > uow.now:
             return None
-        return Occurrence(due_at, start_at, self.next_after(due_at))
+        return DueTime(due_at, start_at, self.next_after(due_at))
 
-    def fire(self, uow: UnitOfWork, occurrence: Occurrence, unconfirmed_run_id: str | None = None) -> str:
+    def fire(self, uow: UnitOfWork, occurrence: DueTime, unconfirmed_run_id: str | None = None) -> str:
         """Returns the id of the run, which the same command must declare."""
         due_at, _, next_due_at = occurrence
         run_id = occurrence_run_id(self.id, due_at)
@@ -189,7 +189,7 @@ class Schedule(Aggregate):
         )
         return run_id
 
-    def skip(self, uow: UnitOfWork, occurrence: Occurrence, reason: SkipReason, **more: str | None) -> None:
+    def skip(self, uow: UnitOfWork, occurrence: DueTime, reason: SkipReason, **more: str | None) -> None:
         due_at, _, next_due_at = occurrence
         uow.record(
             self, events.ScheduleSkipped, due_at=due_at, next_due_at=next_due_at, reason=reason, **more

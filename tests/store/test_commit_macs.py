@@ -21,7 +21,7 @@ def unsealed(world, team):
     """The id of a grant that the service stored just before it died."""
     assert verified(team).ok
     store = world.service.app
-    workspace = world.run(store.execute(SETUP, grant))
+    workspace = world.run(store.run(lambda tx: tx.execute(SETUP, grant)))
     assert world.sql("SELECT count(*) FROM commit_macs") == [(1,)]
     return workspace.version
 
@@ -69,7 +69,7 @@ def test_an_appended_row_that_breaks_no_rule_is_never_signed(world, team, unseal
 def test_a_row_of_the_wrong_type_does_not_stop_the_sealer(sqlite_world):
     team = sqlite_world.team()
     store = sqlite_world.service.app
-    sqlite_world.run(store.execute(SETUP, grant))
+    sqlite_world.run(store.run(lambda tx: tx.execute(SETUP, grant)))
     sqlite_world.sql("UPDATE stored_events SET state = 5 WHERE topic = 'workspace.runs_granted'")
     assert not verified(team).ok
     assert verified(sqlite_world.team("other")).ok
