@@ -180,8 +180,8 @@ def create_tables(database: SqlDatabase) -> None:
 def _derive(database: SqlDatabase) -> None:
     """Add what follows from the stored data, and so is not part of its format."""
     sql = database.sql
+    sql.lock("log")
     if not database.exists("stored_events_workspace"):
-        sql.lock("log")
         # SQLite ends every index with the rowid by itself.
         columns = f"({sql.workspace})" + ("" if sql.position == "rowid" else f", {sql.position}")
         sql.execute(f"CREATE INDEX stored_events_workspace ON stored_events ({columns})")

@@ -55,7 +55,8 @@ class SqlViewTables(ViewTables):
                     if self._is_newer(table, version) or (
                         version == self._versions[name] and position <= head
                     ):
-                        kept.add(name)
+                        # A node waits for an inline view's rebuild, but the others need a live table.
+                        kept.add(name if self.inline else table)
                     else:
                         self._drop(table)
             for name in sorted(self.views.keys() - kept):

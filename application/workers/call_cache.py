@@ -14,7 +14,7 @@ from timekept.domain.streams import workspace_of
 from timekept.domain.workspace.workspace import Workspace
 
 _MAX_CLIENTS = 50_000
-_MAX_INPUTS, _MAX_INPUT_BYTES = 120_000, 1024  # Larger inputs are read again for each run.
+_MAX_INPUT_BYTES, _BYTES_PER_ENTRY = 128 << 20, 300
 
 
 class CallCache:
@@ -22,7 +22,8 @@ class CallCache:
         self._app = app
         self._connect = connect
         self._clients: LRU[str, AgentClient] = LRU(_MAX_CLIENTS)
-        self._inputs: LRU[str, bytes] = LRU(_MAX_INPUTS)
+        self._inputs: LRU[str, bytes] = LRU(_MAX_INPUT_BYTES // _BYTES_PER_ENTRY)
+        self._input_bytes = 0
 
     def clients(self, agents: Iterable[Agent]) -> dict[str, AgentClient]:
         """By the agent's stream. A new API key comes with a new registration, so the agent's version covers it."""
@@ -52,7 +53,9 @@ class CallCache:
         read = read_inputs(
             self._app, [stream for stream, input in cached.items() if input is None], skip_newer=True
         )
-        self._inputs.update(
-            {stream: input for stream, input in read.items() if len(input) <= _MAX_INPUT_BYTES}
-        )
+        for stream, input in read.items():
+            self._input_bytes += len(input) + _BYTES_PER_ENTRY
+            while self._input_bytes > _MAX_INPUT_BYTES:
+                self._input_bytes -= len(self._inputs.popitem(least_recent=True)[1]) + _BYTES_PER_ENTRY
+            self._inputs[stream] = input
         return {stream: input for stream, input in cached.items() if input is not None} | read

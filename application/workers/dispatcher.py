@@ -21,7 +21,6 @@ from timekept.domain.aggregate import AnyEvent
 from timekept.domain.run.events import Feed
 from timekept.domain.streams import id_of
 
-LEASE_SECONDS, _RENEW_SECONDS = 15, 5
 _WAITING_SECONDS = 25  # How long a ticket that waits for room at its agent is left to this node.
 _SET_ASIDE_SECONDS, _AFTER_A_BUG_SECONDS, _DURING_A_BURST_SECONDS = 60, 10, 0.25
 _A_BURST = 25
@@ -43,6 +42,7 @@ class Handler(ABC, Generic[C]):
     phases: ClassVar[tuple[Phase, ...]] = ()
     routine_phases: ClassVar[tuple[Phase, ...]] = ()  # These wait during a burst.
     batch_size = 1000
+    lease_seconds = 15  # It is renewed after a third of that.
 
     @abstractmethod
     def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[C]:
@@ -83,6 +83,7 @@ class Dispatcher(Generic[C]):
         self._app = app
         self._handler = handler
         self._node = node
+        self._lease_seconds = handler.lease_seconds
         self._per_agent = per_agent
         self._burst = burst
         self._starts_jobs = "start" in handler.phases
@@ -215,7 +216,7 @@ class Dispatcher(Generic[C]):
         for ticket in select(transaction):
             busy = taken.get(ticket.agent) or self._in_flight.get(ticket.agent, 0)
             if ticket.stream in self._held:  # Our own call is still open, whatever the clock says.
-                rows.update(ticket.stream, next_at=now + (LEASE_SECONDS if ticket.holder else 0.05))
+                rows.update(ticket.stream, next_at=now + (self._lease_seconds if ticket.holder else 0.05))
             elif ticket.stream in self._for_newer_nodes:
                 failed[ticket.stream] = self._for_newer_nodes[ticket.stream]
             elif busy >= share:
@@ -225,7 +226,7 @@ class Dispatcher(Generic[C]):
             else:
                 taken[ticket.agent] = busy + 1
                 admitted.append(ticket)
-        calls, until = self._handler.prepare(transaction, admitted, via), now + LEASE_SECONDS
+        calls, until = self._handler.prepare(transaction, admitted, via), now + self._lease_seconds
         for ticket in admitted:
             call = calls[ticket.stream]
             if isinstance(call, DAMAGE):
@@ -248,7 +249,7 @@ class Dispatcher(Generic[C]):
             self._burst.extend()
         try:
             # After a freeze the lease may be another node's.
-            if not self._draining and monotonic() - lease.renewed_at < LEASE_SECONDS - 1:
+            if not self._draining and monotonic() - lease.renewed_at < self._lease_seconds - 1:
                 lease.called = True
                 lease.result = await self._handler.call(lease.prepared)
         except Exception as error:
@@ -303,7 +304,9 @@ class Dispatcher(Generic[C]):
 
     async def _renew(self) -> None:
         began = monotonic()
-        if leases := [each for each in self._held.values() if began - each.renewed_at >= _RENEW_SECONDS]:
+        if leases := [
+            each for each in self._held.values() if began - each.renewed_at >= self._lease_seconds / 3
+        ]:
             ours = await self._app.run(partial(self._extend, leases))
             for lease in leases:
                 if lease.ticket.stream in ours:
@@ -313,7 +316,7 @@ class Dispatcher(Generic[C]):
     def _extend(self, leases: Sequence[_Lease[C]], transaction: Transaction) -> set[str]:
         ours = self._still_ours(transaction, leases)
         for stream in sorted(ours):
-            transaction.tickets.update(stream, next_at=transaction.now.timestamp() + LEASE_SECONDS)
+            transaction.tickets.update(stream, next_at=transaction.now.timestamp() + self._lease_seconds)
         return ours
 
     def _still_ours(self, transaction: Transaction, leases: Sequence[_Lease[C]]) -> set[str]:

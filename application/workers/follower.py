@@ -60,7 +60,7 @@ class Follower(ABC):
 
     def next_batch(self) -> Batch:
         with self._app.database.reading():
-            start, head = self.position(), self._app.recorder.head()
+            start, (head, _) = self.position(), self._app.recorder.head_and_time()
             if start >= head:
                 return Batch(start, start, head, [])
             end = self.batch_end(start)

@@ -31,6 +31,7 @@ Pending = tuple[OverlapCheck, AgentClient | None]
 class OverlapChecks(Handler[Pending]):
     names = ("overlap-checks", "overlap-outcomes")
     phases = ("overlap",)
+    lease_seconds = 6  # An occurrence waits for the check, and making it twice does no harm.
 
     def __init__(self, app: Timekept, decider: Decider, cache: CallCache, checker: JobChecker) -> None:
         self._app = app

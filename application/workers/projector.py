@@ -70,9 +70,7 @@ class Rebuilder(Projector):
         """With the lock held the live tables stand still, at the present head or behind it."""
         self.tables.lock()
         batch = self.next_batch()
-        head = batch.head
-        while batch.start < head:
-            self.fold(batch)
-            batch = self.next_batch()
+        if batch.start < batch.head and self.fold(batch) < batch.head:
+            return  # More than a batch is left, which is too much to fold under the lock.
         for table in self._positions():
             self.tables.swap(table.removesuffix(SHADOW))

@@ -226,3 +226,14 @@ def test_lists_show_nothing_of_another_workspace(lived):
     other, theirs = lived.world.team("globex"), lived.manager.items("schedules")[-1]["id"]
     for path in ("runs", "schedules", "occurrences", f"runs?schedule={theirs}"):
         assert other.viewer.ok("GET", path)["items"] == []
+
+
+def test_a_view_that_is_ahead_of_the_log_is_made_again_though_it_was_being_rebuilt(quick):
+    schedule, world = quick.schedule(HOURLY), quick.world
+    tables = world.service.app.storage.views
+    tables.begin_rebuild(["schedules"])
+    with tables.database.writing() as sql:
+        sql.execute("UPDATE views SET position = 1000000 WHERE name = 'schedules'")
+    world.crash()
+    world.start()
+    assert [each["id"] for each in quick.manager.items("schedules")] == [schedule]
