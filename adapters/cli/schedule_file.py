@@ -10,8 +10,8 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from timekept.adapters.cli import job_input
 from timekept.adapters.cli.yaml_nodes import Mistake, compose, entries, is_unquoted, line_of
+from timekept.adapters.parsing import scalars, times
 from timekept.adapters.terminal import safe
-from timekept.adapters.typed import typed
 
 _INPUT = object()
 _DEFAULTS: dict[str, object] = {"on_failure": "continue", "max_failures": 1, "input": {}}
@@ -31,24 +31,24 @@ SCHEDULE: dict[str, object] = {
     "name": _text,
     "agent": _text,
     "calendar": {
-        "kind": typed.keyword,
-        "day": typed.weekday,
-        "hour": typed.hour,
+        "kind": scalars.keyword,
+        "day": scalars.weekday,
+        "hour": scalars.hour,
         "expression": _text,
         "timezone": _text,
-        "seconds": typed.seconds,
-        "at": typed.instant,
+        "seconds": scalars.seconds,
+        "at": times.instant,
     },
-    "starts_at": typed.instant,
-    "ends_at": typed.instant,
-    "max_runs": typed.whole_number,
-    "exclude": {"dates": [typed.day], "holidays": typed.country},
-    "spread_seconds": typed.seconds,
+    "starts_at": times.instant,
+    "ends_at": times.instant,
+    "max_runs": scalars.whole_number,
+    "exclude": {"dates": [times.day], "holidays": scalars.country},
+    "spread_seconds": scalars.seconds,
     "suite": {"name": _text, "version": _text},
     "mission_id": _text,
-    "on_failure": typed.keyword,
-    "max_failures": typed.whole_number,
-    "timeout_seconds": typed.seconds,
+    "on_failure": scalars.keyword,
+    "max_failures": scalars.whole_number,
+    "timeout_seconds": scalars.seconds,
     "input": _INPUT,
 }
 _FILE = {"workspace": _text, "schedules": [SCHEDULE]}
@@ -87,7 +87,7 @@ class ScheduleFile:
     def _fields(self, node: MappingNode, shape: Mapping[str, object], place: str) -> dict[str, Any]:
         fields = {}
         for written, (key, value) in entries(node).items():
-            name = typed.keyword(written).replace("-", "_").replace(" ", "_")
+            name = scalars.keyword(written).replace("-", "_").replace(" ", "_")
             inner = f"{place}.{name}".removeprefix(".")
             if name not in shape:
                 raise Mistake(line_of(key), _unknown(written, name, shape))

@@ -7,7 +7,7 @@ import typer
 
 from timekept.adapters.cli import job_input
 from timekept.adapters.cli.options import given, read_as, with_options
-from timekept.adapters.typed import typed
+from timekept.adapters.parsing import scalars, times
 
 CALENDARS = "--daily, --weekly, --cron, --every or --once"
 Body = dict[str, Any]
@@ -20,7 +20,7 @@ def _text(metavar: str, help: str, *names: str) -> Any:
 @with_options
 def job_options(
     input: Annotated[Any, read_as(job_input.from_option, "JSON", "The job's input, or @FILE.")] = None,
-    suite: Annotated[Any, read_as(typed.suite, "NAME@VERSION", "Run this published suite.")] = None,
+    suite: Annotated[Any, read_as(scalars.suite, "NAME@VERSION", "Run this published suite.")] = None,
     mission: Annotated[str | None, _text("ID", "The job's mission id.", "--mission-id")] = None,
 ) -> Body:
     return given(input=input, suite=suite, mission_id=mission)
@@ -28,24 +28,24 @@ def job_options(
 
 @with_options
 def schedule_options(
-    daily: Annotated[int | None, read_as(typed.hour, "HOUR", "Every day at this hour, in UTC.")] = None,
+    daily: Annotated[int | None, read_as(scalars.hour, "HOUR", "Every day at this hour, in UTC.")] = None,
     weekly: Annotated[tuple[str, str] | None, _text("DAY HOUR", "Every week, in UTC: mon 6.")] = None,
     cron: Annotated[str | None, _text("EXPRESSION", "Five fields: '30 6 * * 1-5'.")] = None,
     timezone: Annotated[str | None, _text("ZONE", "The zone of --cron. Default: UTC.")] = None,
-    every: Annotated[int | None, read_as(typed.seconds, "DURATION", "An interval: 90s, 15m, 2d.")] = None,
-    once: Annotated[str | None, read_as(typed.instant, "TIME", "One time: 2027-03-01T06:00Z.")] = None,
+    every: Annotated[int | None, read_as(scalars.seconds, "DURATION", "An interval: 90s, 15m, 2d.")] = None,
+    once: Annotated[str | None, read_as(times.instant, "TIME", "One time: 2027-03-01T06:00Z.")] = None,
     name: Annotated[str | None, _text("TEXT", "Commands accept it in place of the id.")] = None,
-    starts_at: Annotated[str | None, read_as(typed.instant, "TIME", "Nothing is due before this.")] = None,
-    ends_at: Annotated[str | None, read_as(typed.instant, "TIME", "Nothing is due after this.")] = None,
+    starts_at: Annotated[str | None, read_as(times.instant, "TIME", "Nothing is due before this.")] = None,
+    ends_at: Annotated[str | None, read_as(times.instant, "TIME", "Nothing is due after this.")] = None,
     max_runs: Annotated[int | None, _text("N", "Complete after so many runs.")] = None,
-    exclude_date: Annotated[list[str] | None, read_as(typed.day, "DATE", "Skip a day. Repeatable.")] = None,
+    exclude_date: Annotated[list[str] | None, read_as(times.day, "DATE", "Skip a day. Repeatable.")] = None,
     exclude_holidays: Annotated[
-        str | None, read_as(typed.country, "COUNTRY", "Skip public holidays: DE, DE-BY.")
+        str | None, read_as(scalars.country, "COUNTRY", "Skip public holidays: DE, DE-BY.")
     ] = None,
     spread: Annotated[
-        int | None, read_as(typed.seconds, "DURATION", "Start up to this long after the due time.")
+        int | None, read_as(scalars.seconds, "DURATION", "Start up to this long after the due time.")
     ] = None,
-    timeout: Annotated[int | None, read_as(typed.seconds, "DURATION", "How long a run may take.")] = None,
+    timeout: Annotated[int | None, read_as(scalars.seconds, "DURATION", "How long a run may take.")] = None,
     on_failure: Annotated[
         Literal["continue", "pause"] | None, typer.Option(help="Default: continue.")
     ] = None,
@@ -108,6 +108,6 @@ def _check_failure_policy(body: Body) -> None:
 
 def _weekly(day: str, hour: str) -> Body:
     try:
-        return {"kind": "weekly", "day": typed.weekday(day), "hour": typed.hour(hour)}
+        return {"kind": "weekly", "day": scalars.weekday(day), "hour": scalars.hour(hour)}
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="'--weekly'") from None

@@ -36,7 +36,7 @@ from timekept.adapters.cli.output import (
     when,
 )
 from timekept.adapters.cli.schedule_options import Body, job_options, laid_over, schedule_options, whole
-from timekept.adapters.typed import typed
+from timekept.adapters.parsing import times
 
 app = commands("schedule", "Create, inspect and change schedules.")
 
@@ -219,8 +219,8 @@ def occurrences(
     schedule: MaybeSchedule = None,
     outcome: Literal["fired", "skipped", "paused", "missed"] | None = None,
     reason: Annotated[str | None, typer.Option(metavar="CODE", help="Such as previous_run_active.")] = None,
-    since: Annotated[str | None, read_as(typed.range_start, "TIME", "A date or time.", "--from")] = None,
-    until: Annotated[str | None, read_as(typed.range_end, "TIME", "Inclusive.", "--to")] = None,
+    since: Annotated[str | None, read_as(times.range_start, "TIME", "A date or time.", "--from")] = None,
+    until: Annotated[str | None, read_as(times.range_end, "TIME", "Inclusive.", "--to")] = None,
     limit: Limit = PAGE,
     cursor: Cursor = None,
     as_json: Json = False,

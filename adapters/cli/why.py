@@ -9,6 +9,7 @@ from timekept.adapters.cli import lookup, output
 from timekept.adapters.cli.client import Client, Failure
 from timekept.adapters.cli.options import Json, connected
 from timekept.adapters.cli.output import when
+from timekept.adapters.parsing import times
 
 TIME_HELP = "Such as '2027-03-02 06:00', 'tuesday 06:00' or 2027-03-02T06:00:00Z."
 
@@ -44,13 +45,10 @@ def why(
 
 
 def moment_of(text: str, zone: str) -> datetime:
-    from timekept.adapters.typed import typed_time
-    from timekept.domain.errors import Invalid
-
     try:
-        return typed_time.parse(text, datetime.now(UTC), zone)
-    except Invalid as invalid:
-        raise Failure(f"{invalid.problem}.") from None
+        return times.relative_to(text, datetime.now(UTC), zone)
+    except ValueError as error:
+        raise Failure(f"{error}.") from None
 
 
 def _zone(name: str) -> tzinfo:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from timekept.adapters.pages.wording import UNITS, count
-from timekept.adapters.typed import typed
+from timekept.adapters.parsing import scalars, times
 from timekept.adapters.web.bodies import MAX_NESTING, parse_json
 from timekept.adapters.web.problems import field_errors
 from timekept.domain.errors import Invalid, Refusal
@@ -44,7 +44,7 @@ class Form:
 
     def seconds(self, name: str) -> int | None:
         """A number, with its unit in a field beside it."""
-        amount, unit = self.read(name, typed.whole_number), UNITS.get(self[f"{name}_unit"])
+        amount, unit = self.read(name, scalars.whole_number), UNITS.get(self[f"{name}_unit"])
         if amount is not None and unit is None:
             self.reject(name, "needs a unit")
         return None if amount is None or unit is None else amount * unit
@@ -103,7 +103,7 @@ def without_blanks(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def instant(text: str) -> datetime:
     """A browser's date and time field names no zone, so the labels say UTC."""
-    return datetime.fromisoformat(typed.instant(text, zone_required=False))
+    return datetime.fromisoformat(times.instant(text, zone_required=False))
 
 
 def instant_text(moment: datetime | None) -> str:

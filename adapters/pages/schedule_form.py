@@ -6,7 +6,7 @@ from typing import Any
 
 from timekept.adapters.pages import fields, wording
 from timekept.adapters.pages.fields import Form, instant_text, seconds_text
-from timekept.adapters.typed import typed
+from timekept.adapters.parsing import scalars, times
 from timekept.application.use_cases.schedule_schemas import ScheduleBody, ScheduleResource
 from timekept.domain.calendar.calendars import Calendar, Interval, Once
 
@@ -54,7 +54,7 @@ def body_of(form: Form, agent: str, replacing: ScheduleResource | None = None) -
     """None if a field is wrong, and then the form holds the errors."""
     exclude = {
         "dates": form.read("exclude.dates", _dates),
-        "holidays": form.read("exclude.holidays", typed.country),
+        "holidays": form.read("exclude.holidays", scalars.country),
     }
     if replacing and replacing.input is None and not form["input"].strip():
         form.reject("input", "the old input cannot be read; give a new one, or {} for none")
@@ -66,10 +66,12 @@ def body_of(form: Form, agent: str, replacing: ScheduleResource | None = None) -
         **job_of(form),
         starts_at=_instant(form, "starts_at", replacing.starts_at if replacing else None),
         ends_at=_instant(form, "ends_at", replacing.ends_at if replacing else None),
-        max_runs=form.read("max_runs", typed.whole_number),
+        max_runs=form.read("max_runs", scalars.whole_number),
         exclude=fields.without_blanks(exclude) or None,
         on_failure=form.read("on_failure", str),
-        max_failures=form.read("max_failures", typed.whole_number) if form["on_failure"] == "pause" else None,
+        max_failures=form.read("max_failures", scalars.whole_number)
+        if form["on_failure"] == "pause"
+        else None,
         timeout_seconds=form.seconds("timeout_seconds"),
         spread_seconds=form.seconds("spread_seconds"),
     )
@@ -87,12 +89,12 @@ def job_of(form: Form) -> dict[str, Any]:
 def _calendar(form: Form, before: Calendar | None) -> dict[str, Any]:
     match kind := form["calendar.kind"]:
         case "daily":
-            return {"kind": kind, "hour": form.read("calendar.hour", typed.whole_number)}
+            return {"kind": kind, "hour": form.read("calendar.hour", scalars.whole_number)}
         case "weekly":
             return {
                 "kind": kind,
                 "day": form["calendar.day"],
-                "hour": form.read("calendar.hour", typed.whole_number),
+                "hour": form.read("calendar.hour", scalars.whole_number),
             }
         case "cron":
             expression, zone = form.read("calendar.expression", str), form.read("calendar.timezone", str)
@@ -124,4 +126,4 @@ def _instant(form: Form, name: str, before: datetime | None) -> datetime | None:
 
 
 def _dates(text: str) -> list[str]:
-    return [typed.day(word) for word in re.findall(r"[^\s,;]+", text)]
+    return [times.day(word) for word in re.findall(r"[^\s,;]+", text)]

@@ -9,7 +9,7 @@ from timekept.adapters.pages import middleware, timeline, wording
 from timekept.adapters.pages.context import Context
 from timekept.adapters.pages.fields import Form
 from timekept.adapters.pages.middleware import BlankIsNone, Cursor, Id, PageContext
-from timekept.adapters.typed import typed_time
+from timekept.adapters.parsing import times
 from timekept.application.use_cases import runs, schedules, trends, why
 from timekept.application.use_cases.schedule_schemas import ScheduleResource
 from timekept.domain.schedule.schedule import ScheduleStatus
@@ -98,5 +98,5 @@ async def start_now(context: PageContext, schedule: str) -> Response:
 
 async def _explanation(context: Context, schedule: ScheduleResource, form: Form) -> why.Explanation | None:
     now, zone = context.service.app.clock(), schedule.calendar.zone_name
-    at = form.read("at", lambda text: typed_time.parse(text, now.replace(microsecond=0), zone))
+    at = form.read("at", lambda text: times.relative_to(text, now.replace(microsecond=0), zone))
     return await why.why(context.access, schedule.id, at) if at else None

@@ -1,8 +1,7 @@
 import pytest
 
 from tests.support.virtual_time import at
-from timekept.adapters.typed.typed_time import parse
-from timekept.domain.errors import Invalid
+from timekept.adapters.parsing.times import relative_to
 
 NOW = at("2027-03-04T12:00Z")  # A Thursday.
 
@@ -37,7 +36,7 @@ NOW = at("2027-03-04T12:00Z")  # A Thursday.
     ],
 )
 def test_a_typed_time_is_read_in_the_given_zone_unless_it_names_one(text, moment):
-    assert parse(text, NOW, "Europe/Berlin") == at(f"2027-{moment}Z")
+    assert relative_to(text, NOW, "Europe/Berlin") == at(f"2027-{moment}Z")
 
 
 @pytest.mark.parametrize(
@@ -61,5 +60,5 @@ def test_a_typed_time_is_read_in_the_given_zone_unless_it_names_one(text, moment
     ids=lambda value: value[:20],
 )
 def test_an_unclear_time_is_refused_with_its_cause(text, cause):
-    with pytest.raises(Invalid, match=cause):
-        parse(text, NOW)
+    with pytest.raises(ValueError, match=cause):
+        relative_to(text, NOW)
