@@ -14,11 +14,11 @@ import typer
 
 from timekept.adapters.cli import runs, schedules
 from timekept.adapters.cli.client import Client, Failure, segment
-from timekept.adapters.cli.options import PAGE, Agent, Cursor, Json, Limit, commands, connected, read_as
-from timekept.adapters.cli.output import Columns, done, fields, listing, note, print_json, say, table_of
+from timekept.adapters.cli.options import Agent, Group, Json, Pager, WorkspaceClient, read_as
+from timekept.adapters.cli.output import Columns, done, fields, note, print_json, say, table
 from timekept.adapters.terminal import safe
 
-app = commands("agent", "Connect agents, and see what they can do.")
+app = Group(name="agent", help="Connect agents, and see what they can do.")
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -31,9 +31,8 @@ def _agent_url(text: str) -> str:
 
 
 @app.command()
-@connected
 def env(
-    client: Client,
+    client: WorkspaceClient,
     agent_url: Annotated[
         str | None, read_as(_agent_url, "URL", "Where the service reaches the agent, if not on this machine.")
     ] = None,
@@ -57,8 +56,7 @@ def env(
 
 
 @app.command("list")
-@connected
-def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False) -> None:
+def list_(pager: Pager, client: WorkspaceClient) -> None:
     """List the agents that have registered."""
     columns: Columns = {
         "slug": "slug",
@@ -67,13 +65,13 @@ def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: J
         "policy": "policy_version",
         "url": "url",
     }
-    page = client.get("W/agents", limit=limit, cursor=cursor)
-    listing(page, as_json, "No agents. `timekept agent env` prints what one needs to register.", columns)
+    pager.show(
+        client, "W/agents", columns, "No agents. `timekept agent env` prints what one needs to register."
+    )
 
 
 @app.command()
-@connected
-def show(client: Client, agent: Agent, as_json: Json = False) -> None:
+def show(client: WorkspaceClient, agent: Agent, as_json: Json = False) -> None:
     """Show an agent, its schedules and its latest runs."""
     page = client.get(f"W/agents/{segment(agent)}")
     if as_json:
@@ -84,7 +82,7 @@ def show(client: Client, agent: Agent, as_json: Json = False) -> None:
         say()
         say(name.title() if page[name] else f"No {name}.")
         if page[name]:
-            table_of(page[name], {heading: each for heading, each in columns.items() if heading != "agent"})
+            table(page[name], {heading: each for heading, each in columns.items() if heading != "agent"})
     if page["more_schedules"]:
         note(f"There are more schedules: timekept schedule list --agent {agent}")
     if page["runs"]:
@@ -92,9 +90,8 @@ def show(client: Client, agent: Agent, as_json: Json = False) -> None:
 
 
 @app.command()
-@connected
 def policy(
-    client: Client,
+    client: WorkspaceClient,
     agent: Agent,
     version: Annotated[str, typer.Argument(metavar="VERSION")],
     as_json: Json = False,
@@ -106,7 +103,7 @@ def policy(
 
 @contextmanager
 def _secret_file(path: Path) -> Iterator[TextIO]:
-    """Never over an earlier file: the agent could not register with another key than the one in it."""
+    """Never overwrite a file, since the agent can register only with the key that it already holds."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
@@ -142,7 +139,7 @@ def _issue_variables(client: Client, agent_url: str | None) -> dict[str, str]:
 
 
 def _address(agent_url: str | None, service: str) -> dict[str, str]:
-    """Left alone, the SDK registers itself as 0.0.0.0, which cannot be called."""
+    """By default the SDK registers itself as 0.0.0.0, which cannot be called."""
     if agent_url is None:
         return {"SUPERVAIZER_HOST": "127.0.0.1"} if _is_local(service) else {}
     parts = urlsplit(agent_url)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from timekept.adapters.cli import files, lookup
-from timekept.adapters.cli.client import MAX_PAGE, Client, Failure, Refused, connect
-from timekept.adapters.cli.options import Data, Json, Workspace, connected
+from timekept.adapters.cli.client import MAX_PAGE, Failure, Refused, connect
+from timekept.adapters.cli.options import Data, Json, Workspace, WorkspaceClient
 from timekept.adapters.cli.output import counted, note, print_json, say, utc
 
 if TYPE_CHECKING:
@@ -31,12 +31,12 @@ def apply(
     Schedules are matched by name. A file with any error changes nothing.
     """
     from timekept.adapters.cli.schedule_file import ScheduleFile
-    from timekept.adapters.cli.yaml_nodes import Mistake
+    from timekept.adapters.cli.yaml_nodes import InvalidFile
 
     try:
         wanted = ScheduleFile(files.read(file))
-    except Mistake as mistake:
-        raise Failure(f"{file}, line {mistake.line}: {mistake}") from None
+    except InvalidFile as error:
+        raise Failure(f"{file}, line {error.line}: {error}") from None
     if workspace is not None and wanted.workspace not in (None, workspace):
         cause = f"the file is for workspace {wanted.workspace}, but --workspace says {workspace}"
         raise Failure(f"{file}, line {wanted.line('workspace')}: {cause}")
@@ -48,7 +48,7 @@ def apply(
             "W/schedules/apply", {"schedules": wanted.schedules, "prune": prune, "dry_run": dry_run}
         )
     except Refused as refusal:
-        *earlier, last = [f"{file}, line {line}: {cause}" for line, cause in _placed(refusal, wanted)]
+        *earlier, last = [f"{file}, line {line}: {cause}" for line, cause in _errors_by_line(refusal, wanted)]
         for each in earlier:
             note(f"Error: {each}")
         raise Failure(last) from None
@@ -58,15 +58,14 @@ def apply(
         _show(applied["steps"], client.workspace, dry_run)
 
 
-@connected
 def export(
-    client: Client,
+    client: WorkspaceClient,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
 ) -> None:
     """Write the live schedules as a file for `timekept apply`."""
     from timekept.adapters.cli.schedule_file import dump
 
-    # One list of all: between a list of the active and one of the paused, a schedule could change sides.
+    # All are listed at once, since a schedule could be paused or resumed between two filtered lists.
     live = lookup.live(client.items("W/schedules"))
     if any(each["input"] is None for each in live):
         raise Failure("This key cannot read every job input, so the file would erase them. Use a manager's.")
@@ -86,8 +85,8 @@ def export(
         typer.echo(content, nl=False)
 
 
-def _placed(refusal: Refused, wanted: "ScheduleFile") -> list[tuple[int, str]]:
-    """The service's objections, by line. One that is not about the file is raised again."""
+def _errors_by_line(refusal: Refused, wanted: "ScheduleFile") -> list[tuple[int, str]]:
+    """The service's errors with their lines in the file. A refusal that is not about the file is raised again."""
     from timekept.adapters.cli.schedule_file import label
 
     if refusal.errors:

@@ -3,32 +3,28 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from timekept.adapters.cli import audit_files as files
-from timekept.adapters.cli import audit_output, output, why
-from timekept.adapters.cli.client import Client, Failure, connect
+from timekept.adapters.cli import why
+from timekept.adapters.cli.client import Failure, connect
 from timekept.adapters.cli.files import opened
-from timekept.adapters.cli.options import Json, Workspace, connected, connected_to_service, group
+from timekept.adapters.cli.options import Group, Json, ServiceClient, Workspace, WorkspaceClient
+from timekept.adapters.cli.output import note, print_json, say
 from timekept.adapters.data_folder import DEFAULT_FOLDER
+
+app = Group(name="audit", help="Export, verify and replay a workspace's sealed history.")
 
 _EXPORT = "W/audit/export"
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Default: standard output.")]
 
 
-def register(app: typer.Typer) -> None:
-    commands = group(app, "audit", "Export, verify and replay a workspace's sealed history.")
-    for command in (export, keys, verify, replay, rotate_key):
-        commands.command()(command)
-    app.command()(why.why)
-
-
-@connected
-def export(client: Client, out: Out = None, as_json: Json = False) -> None:
+@app.command()
+def export(client: WorkspaceClient, out: Out = None, as_json: Json = False) -> None:
     """Save a workspace's history as JSON Lines, ending in a signed checkpoint."""
     with files.replacing(out) as file:
         events = 0
@@ -36,36 +32,24 @@ def export(client: Client, out: Out = None, as_json: Json = False) -> None:
             file.write(line + b"\n")
             events += line.startswith(b'{"sequence"')
     if out and as_json:
-        output.print_json({"workspace": client.workspace, "events": events, "file": str(out)})
+        print_json({"workspace": client.workspace, "events": events, "file": str(out)})
     elif out:
-        output.note(f"Wrote {events:,} events of workspace {client.workspace} to {out}.")
+        note(f"Wrote {events:,} events of workspace {client.workspace} to {out}.")
 
 
-@connected_to_service
-def keys(client: Client, out: Out = None, as_json: Json = False) -> None:
+@app.command()
+def keys(client: ServiceClient, out: Out = None, as_json: Json = False) -> None:
     """Save the public seal keys, as the JWKS that `verify` takes."""
     jwks = client.get("/.well-known/audit-keys.json")
     with files.replacing(out) as file:
         file.write(f"{json.dumps(jwks, indent=2)}\n".encode())
     if out and as_json:
-        output.print_json(jwks)
+        print_json(jwks)
     elif out:
-        output.note(
-            f"Wrote {out}. Fingerprints, oldest first: {', '.join(key['kid'] for key in jwks['keys'])}"
-        )
+        note(f"Wrote {out}. Fingerprints, oldest first: {', '.join(key['kid'] for key in jwks['keys'])}")
 
 
-@connected_to_service
-def rotate_key(client: Client, as_json: Json = False) -> None:
-    """Seal with a new key from now on. Old seals and reports still verify."""
-    key = client.post("/v1/audit-keys")
-    if as_json:
-        output.print_json(key)
-    else:
-        output.say(f"Sealing with the key {key['kid']}.")
-        output.note("Auditors need the keys again: timekept audit keys --out FILE")
-
-
+@app.command()
 def verify(
     file: Annotated[Path, typer.Argument(help="An export or a sealed report; - reads standard input.")],
     jwks: Annotated[Path, typer.Option(metavar="FILE", help="The public keys, from `timekept audit keys`.")],
@@ -75,6 +59,7 @@ def verify(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check seals and rules, offline. Exits 0 if all holds, else 1."""
+    from timekept.adapters.cli import audit_output
     from timekept.application.audit.verify import Verification, verify_export, verify_report
 
     result: Verification
@@ -93,6 +78,7 @@ def verify(
     raise typer.Exit(0 if result.ok else 1)
 
 
+@app.command()
 def replay(
     as_of: Annotated[
         str, typer.Option(metavar="TIME", help=f"{why.TIME_HELP} In UTC, unless it names a zone.")
@@ -108,14 +94,16 @@ def replay(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show schedules and runs as they stood at a time. Calls no agent and changes nothing."""
+    from timekept.adapters.cli import audit_output
     from timekept.adapters.store.opening import read_workspace
     from timekept.application.audit import replay as replays
+    from timekept.application.audit.export_reader import Problem
     from timekept.application.audit.public_keys import PublicKeys
 
     if sum(map(bool, (file, data, database))) > 1:
         raise Failure("Give one source: an export, --data or --database.")
     moment, given_keys = why.moment_of(as_of, "UTC"), PublicKeys(files.jwks(jwks)) if jwks else None
-    with _as_failures(), ExitStack() as stack:
+    with ExitStack() as stack:
         if file:
             lines = stack.enter_context(files.reading(stack.enter_context(opened(file)), "Replaying"))
             events = replays.exported_events(lines, given_keys)
@@ -128,12 +116,26 @@ def replay(
             events = replays.exported_events(
                 files.downloaded(connect(None, workspace).lines(_EXPORT)), given_keys
             )
-        standing = replays.replay(_of_workspace(events, workspace), moment, limit)
-    audit_output.standing(standing, as_json)
+        try:
+            state = replays.replay(_of_workspace(events, workspace), moment, limit)
+        except Problem as problem:
+            raise Failure(str(problem)) from None
+    audit_output.replayed_state(state, as_json)
+
+
+@app.command()
+def rotate_key(client: ServiceClient, as_json: Json = False) -> None:
+    """Seal with a new key from now on. Old seals and reports still verify."""
+    key = client.post("/v1/audit-keys")
+    if as_json:
+        print_json(key)
+    else:
+        say(f"Sealing with the key {key['kid']}.")
+        note("Auditors need the keys again: timekept audit keys --out FILE")
 
 
 def _local_store(data: Path | None, database: str | None) -> tuple[Path, str | None] | None:
-    """The folder and the database to read directly. None leaves it to the service of TIMEKEPT_URL or TIMEKEPT_KEY."""
+    """The folder and the database to read directly, or None if the environment names a service to ask."""
     if not (data or database):
         if os.environ.get("TIMEKEPT_URL") or os.environ.get("TIMEKEPT_KEY"):
             return None
@@ -149,14 +151,3 @@ def _of_workspace(events: Iterator[Any], workspace: str | None) -> Iterator[Any]
         raise Failure(f"The export is of workspace {first.workspace}, not {workspace}.")
     yield first
     yield from events
-
-
-@contextmanager
-def _as_failures() -> Iterator[None]:
-    from timekept.application.audit.export_reader import Problem
-    from timekept.application.errors import CannotStart, Unavailable
-
-    try:
-        yield
-    except (Problem, CannotStart, Unavailable) as error:
-        raise Failure(str(error)) from None

@@ -22,7 +22,7 @@ _EXPORT_FIELDS = (b'"timekept-audit"', b'"sequence"')
 
 @contextmanager
 def replacing(path: Path | None) -> Iterator[BinaryIO]:
-    """The file takes its name only once it is whole, so a failure leaves what was there before."""
+    """Write to a temporary file and then rename it, so that a failure leaves the earlier file intact."""
     if path is None or str(path) == "-":
         yield sys.stdout.buffer
     elif path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
@@ -44,7 +44,7 @@ def replacing(path: Path | None) -> Iterator[BinaryIO]:
 
 
 def lines(file: BinaryIO) -> Iterator[bytes]:
-    """Of a line that is too long, only enough is read at once for the export's reader to refuse it."""
+    """A line over the limit is cut just past it, which is enough for the export's reader to refuse it."""
     return iter(lambda: file.readline(limits.MAX_LINE_BYTES + 1), b"")
 
 
@@ -87,7 +87,7 @@ def downloaded(reply: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def first_line(file: BinaryIO) -> bytes:
-    """The first that is not blank, less any BOM."""
+    """The first line that is not blank, without any byte order mark."""
     return next((line for raw in lines(file) if (line := raw.removeprefix(BOM_UTF8)).strip()), b"")
 
 
@@ -123,7 +123,7 @@ def jwks(path: Path) -> Any:
 
 
 def _size(file: BinaryIO) -> int:
-    """Zero where it cannot be known."""
+    """The size in bytes, or zero if it is not known."""
     try:
         return os.fstat(file.fileno()).st_size
     except OSError:

@@ -1,83 +1,71 @@
-"""What the audit commands print."""
+"""What the audit commands print. It is slow to import, so only those commands import it."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from timekept.adapters.cli import output
-from timekept.adapters.cli.output import when
+from timekept.adapters.cli.output import Columns, fields, note, print_json, say, table, utc, when
+from timekept.application.audit.verify import ExportVerification, ReportVerification, Verification
 
-if TYPE_CHECKING:
-    from timekept.application.audit.verify import ExportVerification, Verification
+_SCHEDULES: Columns = {
+    "schedule": "id",
+    "name": "name",
+    "agent": "agent",
+    "status": lambda each: _status(each, each["pause_reason"]),
+    "next due": lambda each: when(each["next_due_at"]),
+    "runs": "runs_fired",
+    "when": "description",
+}
+_RUNS: Columns = {
+    "run": "id",
+    "agent": "agent",
+    "status": lambda run: _status(run, "overdue" if run["overdue"] else None),
+    "declared": lambda run: when(run["declared_at"]),
+    "finished": lambda run: when(run["finished_at"]),
+    "started by": lambda run: f"{run['started_by']} {run['started_by_id']}",
+}
 
 
-def verification(result: "Verification", as_json: bool) -> None:
-    from timekept.application.audit.verify import ExportVerification, ReportVerification
-
+def verification(result: Verification, as_json: bool) -> None:
     if as_json:
-        return output.print_json({"ok": result.ok, **asdict(result)})
+        return print_json({"ok": result.ok, **asdict(result)})
     for problem in result.problems:
-        output.say(f"FAILED. {problem}")
+        say(f"FAILED. {problem}")
     if not result.ok:
         return None
     if isinstance(result, ExportVerification):
-        output.say(
-            f"OK. The history of workspace {result.workspace} is as it was sealed, and keeps the rules."
-        )
+        say(f"OK. The history of workspace {result.workspace} is as it was sealed, and keeps the rules.")
         details = _export_details(result)
     else:
         assert isinstance(result, ReportVerification)
-        output.say(
-            f"OK. The report of run {result.run_id} in workspace {result.workspace} is as it was sealed."
-        )
-        details = {"Verdicts": result.verdicts, "Reported": f"{when(result.reported_at)} UTC"}
+        say(f"OK. The report of run {result.run_id} in workspace {result.workspace} is as it was sealed.")
+        details = {"Verdicts": result.verdicts, "Reported": utc(result.reported_at)}
     fingerprints = ", ".join(result.fingerprints)
-    output.fields(
-        {**details, "Last signed": f"{when(result.signed_at)} UTC", "Key fingerprints": fingerprints}
-    )
+    fields({**details, "Last signed": utc(result.signed_at), "Key fingerprints": fingerprints})
     for warning in result.warnings:
-        output.say(f"Warning: {warning}")
+        say(f"Warning: {warning}")
     return None
 
 
-def standing(document: dict[str, Any], as_json: bool) -> None:
+def replayed_state(document: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        return output.print_json(document)
-    moment = f"{when(document['as_of'])} UTC"
+        return print_json(document)
+    moment = utc(document["as_of"])
     if document["workspace"] is None:
-        return output.say(f"The workspace did not exist yet at {moment}.")
+        return say(f"The workspace did not exist yet at {moment}.")
     left = "unmetered" if document["runs_left"] is None else f"{document['runs_left']:,} runs left"
-    output.say(f"Workspace {document['workspace']} as of {moment}: {document['events']:,} events, {left}.")
-    output.say()
-    _table(
-        "No schedules.",
-        ("Schedule", "Name", "Agent", "Status", "Next due", "Runs", "When"),
-        [
-            (
-                *(each["id"], each["name"], each["agent"], _status(each, each["pause_reason"])),
-                *(when(each["next_due_at"]), each["runs_fired"], each["description"]),
-            )
-            for each in document["schedules"]
-        ],
-    )
-    output.say()
-    _table(
-        "No runs.",
-        ("Run", "Agent", "Status", "Declared", "Finished", "Started by"),
-        [
-            (
-                *(each["id"], each["agent"], _status(each, "overdue" if each["overdue"] else None)),
-                *(when(each["declared_at"]), when(each["finished_at"])),
-                f"{each['started_by']} {each['started_by_id']}",
-            )
-            for each in document["runs"]
-        ],
-    )
+    say(f"Workspace {document['workspace']} as of {moment}: {document['events']:,} events, {left}.")
+    for name, columns in (("schedules", _SCHEDULES), ("runs", _RUNS)):
+        say()
+        if document[name]:
+            table(document[name], columns)
+        else:
+            say(f"No {name}.")
     if (earlier := document["run_count"] - len(document["runs"])) > 0:
-        output.note(f"Earlier runs that had ended are left out ({earlier:,}): raise --limit to see them.")
+        note(f"Earlier runs that had ended are left out ({earlier:,}): raise --limit to see them.")
     return None
 
 
-def _export_details(result: "ExportVerification") -> dict[str, object]:
+def _export_details(result: ExportVerification) -> dict[str, object]:
     tally, earlier = result.tally, result.earlier_events
     return {
         "Time covered": f"{when(result.first_at)} to {when(result.last_at)} UTC",
@@ -100,10 +88,3 @@ def _export_details(result: "ExportVerification") -> dict[str, object]:
 
 def _status(item: dict[str, Any], detail: str | None) -> str:
     return f"{item['status']} ({detail})" if detail else str(item["status"])
-
-
-def _table(empty: str, headings: tuple[str, ...], rows: list[tuple[object, ...]]) -> None:
-    if rows:
-        output.table(headings, rows)
-    else:
-        output.say(empty)

@@ -18,7 +18,7 @@ MAX_PAGE = 1000
 _MAX_BODY = 1 << 20
 _TIMEOUT_SECONDS = 60
 _CHUNK = 1 << 16
-_IN_DOUBT = "A change may have been saved even so: look before you repeat it."
+_MAYBE_SAVED = "A change may have been saved even so: look before you repeat it."
 
 
 class Failure(Exception):
@@ -69,7 +69,7 @@ class Client:
     def call(
         self, method: str, path: str, body: object = None, query: Mapping[str, object] | None = None
     ) -> Any:
-        with self._reply(method, path, body, query) as reply, self._reaching(method):
+        with self._reply(method, path, body, query) as reply, self._network_errors(method):
             content = reply.read()
         try:
             return json.loads(content) if content else None
@@ -87,7 +87,7 @@ class Client:
 
     def stream(self, path: str, accept: str = "*/*", **query: object) -> Iterator[bytes]:
         """A reply's bytes as they come. One that is cut short raises Unreachable."""
-        with self._reply("GET", path, None, query, accept) as reply, self._reaching():
+        with self._reply("GET", path, None, query, accept) as reply, self._network_errors():
             while chunk := reply.read1(_CHUNK):
                 yield chunk
             if reply.length:
@@ -125,7 +125,7 @@ class Client:
         if body is not None:
             request.data = _encoded(body)
             request.add_header("Content-Type", "application/json")
-        with self._reaching(method):
+        with self._network_errors(method):
             reply: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
             if reply.status < 300:
                 return reply
@@ -142,7 +142,7 @@ class Client:
         try:
             problem = json.loads(reply.read(_CHUNK))
             if problem["code"] == "unavailable":  # Its own advice is for callers who send an Idempotency-Key.
-                problem["detail"] = f"The service's store cannot serve this now. {_IN_DOUBT}"
+                problem["detail"] = f"The service's store cannot serve this now. {_MAYBE_SAVED}"
             if reply.status == 401:
                 problem["detail"] += f" Check that TIMEKEPT_KEY holds a key of {self.url}."
             return Refused(reply.status, problem["code"], problem["detail"], problem.get("errors") or [])
@@ -151,21 +151,21 @@ class Client:
             return kind(f"{self.url} answered {reply.status}, and not as Timekept does. Check TIMEKEPT_URL.")
 
     @contextmanager
-    def _reaching(self, method: str = "GET") -> Iterator[None]:
+    def _network_errors(self, method: str = "GET") -> Iterator[None]:
         try:
             yield
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             if isinstance(cause, ConnectionRefusedError):
                 raise Unreachable(f"Nothing answers at {self.url}. Is `timekept serve` running?") from None
-            doubt = "" if method == "GET" else f" {_IN_DOUBT}"
+            doubt = "" if method == "GET" else f" {_MAYBE_SAVED}"
             raise Unreachable(f"No complete answer from {self.url}: {cause}.{doubt}") from None
 
 
 def connect(data: Path | None = None, workspace: str | None = None) -> Client:
     """The service of `data` if given, else of TIMEKEPT_URL, else of the usual data folder."""
     url, key = _variable("URL"), _variable("KEY")
-    if workspace == "":  # As from an unset shell variable. Some other workspace must not stand in.
+    if workspace == "":  # An unset shell variable gives this, and must not select the default workspace.
         raise Failure("The workspace's id is empty.")
     workspace = workspace or _variable("WORKSPACE")
     folder = DataFolder(data or Path(_variable("DATA") or DEFAULT_FOLDER))
@@ -179,7 +179,7 @@ def connect(data: Path | None = None, workspace: str | None = None) -> Client:
             raise Failure(f"{folder.path} is not the data folder of a service that has been started.")
         return Client(f"http://127.0.0.1:{DEFAULT_PORT}", key, workspace)
     if url and _checked(url) != local:
-        key = None  # It is another service's.
+        key = None  # TIMEKEPT_KEY belongs to the service at TIMEKEPT_URL.
     return Client(local, key or _variable("ADMIN_KEY") or folder.read("admin.key"), workspace)
 
 

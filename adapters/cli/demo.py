@@ -7,11 +7,6 @@ import typer
 from timekept.adapters.cli.client import Failure
 
 
-def register(app: typer.Typer) -> None:
-    """Add these commands to the root application."""
-    app.command()(demo)
-
-
 def demo(
     once: Annotated[bool, typer.Option("--once", help="Check what happened and exit, with 0 or 1.")] = False,
 ) -> None:

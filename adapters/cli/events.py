@@ -9,19 +9,18 @@ from typing import Annotated, Any
 import typer
 
 from timekept.adapters.cli.client import Client, Failure, Refused, Unreachable
-from timekept.adapters.cli.options import Json, commands, connected, connected_to_service
+from timekept.adapters.cli.options import Group, Json, ServiceClient, WorkspaceClient
 from timekept.adapters.cli.output import counted, done, note, print_json, say, when
 
-app = commands("events", "Follow a workspace's events, or send all to NATS again.")
+app = Group(name="events", help="Follow a workspace's events, or send all to NATS again.")
 
 _PREFIX = "timekept."
 _RETRY_SECONDS = 0.5
 
 
 @app.command()
-@connected
 def tail(
-    client: Client,
+    client: WorkspaceClient,
     after: Annotated[str | None, typer.Option(metavar="ID", help="Begin after this event.")] = None,
     from_start: Annotated[bool, typer.Option("--from-start", help="Begin with the first event.")] = False,
     follow: Annotated[bool, typer.Option(help="Wait for new events, or print the past ones and end.")] = True,
@@ -48,8 +47,7 @@ def tail(
 
 
 @app.command()
-@connected_to_service
-def republish(client: Client, as_json: Json = False) -> None:
+def republish(client: ServiceClient, as_json: Json = False) -> None:
     """Send the whole log to NATS again, for a stream that was lost."""
     status = client.post("/v1/events/republish")
     sending = (
@@ -84,7 +82,7 @@ def _live(client: Client, after: str) -> Iterator[dict[str, Any]]:
                     id = line[3:].strip().decode()
                 elif line.startswith(b"data:"):
                     data = line[5:]
-                elif not line:  # Only a complete frame moves our place.
+                elif not line:  # Only a complete frame advances the position.
                     if data:
                         yield json.loads(data)
                     after, data = id, None

@@ -1,4 +1,4 @@
-"""A job's input reaches the agent as it was meant, or not at all."""
+"""Parses a job's input, and refuses any value that is ambiguous or cannot be kept exactly."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from typing import Any
 from timekept.adapters.cli import files
 
 NULLS = ("", "~", "null", "Null", "NULL")
-_TRUTHS = {form(word): word == "true" for word in ("true", "false") for form in (str, str.title, str.upper)}
+_BOOLEANS = {form(word): word == "true" for word in ("true", "false") for form in (str, str.title, str.upper)}
 _CLEAR_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?([eE][-+]\d+)?", re.ASCII)
-_NUMBER_TO_SOME = re.compile(
+_AMBIGUOUS_NUMBER = re.compile(
     r"[-+]?(\d[\d_]*(\.[\d_]*)?|\.\d[\d_]*)(e[-+]?\d+)?|[-+]?0(x[\da-f_]+|o[0-7_]+|b[01_]+)|[-+]?\.inf|\.nan",
     re.ASCII | re.IGNORECASE,
 )
@@ -40,14 +40,14 @@ def from_unquoted(text: str) -> object:
     """An unquoted YAML scalar. Dates and times stay text; one that may be text or not is refused."""
     if text in NULLS:
         return None
-    if text in _TRUTHS:
-        return _TRUTHS[text]
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
     if text.lower() in ("yes", "no", "on", "off"):
         truth = "true" if text.lower() in ("yes", "on") else "false"
         raise ValueError(f'{text} may be text or a truth value; write "{text}" in quotes, or {truth}')
     if _CLEAR_NUMBER.fullmatch(text):
         return int(text) if text.lstrip("-").isdigit() else _exact(text)
-    if _NUMBER_TO_SOME.fullmatch(text):
+    if _AMBIGUOUS_NUMBER.fullmatch(text):
         raise ValueError(
             f'{text} may be text or a number; write "{text}" in quotes, or the number in its shortest form'
         )

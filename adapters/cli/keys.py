@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import typer
 
 from timekept.adapters.cli.client import Client, Refused, connect, segment
-from timekept.adapters.cli.options import PAGE, Cursor, Data, Json, Limit, Workspace, commands, connected
-from timekept.adapters.cli.output import Columns, done, listing, note, print_json, say, when
+from timekept.adapters.cli.options import Data, Group, Json, Pager, Workspace, WorkspaceClient
+from timekept.adapters.cli.output import Columns, done, note, print_json, say, when
 
-app = commands("key", "Issue and revoke a workspace's keys, and the service's monitor keys.")
+app = Group(name="key", help="Issue and revoke a workspace's keys, and the service's monitor keys.")
 
 
 @app.command()
@@ -35,10 +35,8 @@ def create(
 
 @app.command("list")
 def list_(
+    pager: Pager,
     monitor: Annotated[bool, typer.Option("--monitor", help="List the service's monitor keys.")] = False,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-    as_json: Json = False,
     workspace: Workspace = None,
     data: Data = None,
 ) -> None:
@@ -49,14 +47,13 @@ def list_(
         "created (UTC)": lambda key: when(key["created_at"]),
         "person": "person",
     }
-    page = connect(data, workspace).get(_path(monitor, workspace), limit=limit, cursor=cursor)
-    listing(page, as_json, "No keys. `timekept key create` issues one.", columns)
+    client, path = connect(data, workspace), _path(monitor, workspace)
+    pager.show(client, path, columns, "No keys. `timekept key create` issues one.")
 
 
 @app.command()
-@connected
 def revoke(
-    client: Client,
+    client: WorkspaceClient,
     id: Annotated[str, typer.Argument(metavar="ID", help="As `timekept key list` shows it.")],
     as_json: Json = False,
 ) -> None:

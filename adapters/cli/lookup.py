@@ -18,7 +18,7 @@ def schedule(client: Client, id_or_name: str) -> dict[str, Any]:
         except Refused as refusal:
             if refusal.status != 404:
                 raise
-    return by_id or _meant_by(client, id_or_name)
+    return by_id or _by_name(client, id_or_name)
 
 
 def schedule_id(client: Client, id_or_name: str) -> str:
@@ -33,11 +33,11 @@ def live(schedules: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return [each for each in schedules if each["status"] in ("active", "paused")]
 
 
-def _meant_by(client: Client, name: str) -> dict[str, Any]:
-    namesakes = named(client, name)
-    if not namesakes:
+def _by_name(client: Client, name: str) -> dict[str, Any]:
+    matches = named(client, name)
+    if not matches:
         raise Failure(f"Workspace {client.workspace} has no schedule with the id or name {name!r}.")
-    if len(current := live(namesakes)) > 1:
+    if len(current := live(matches)) > 1:
         ids = ", ".join(each["id"] for each in current[:5])
         raise Failure(f"{len(current)} schedules are named {name!r}. Give an id: {ids}")
-    return (current or namesakes)[0]
+    return (current or matches)[0]

@@ -19,9 +19,11 @@ from timekept.adapters.cli import (
     suites,
     upkeep,
     webhooks,
+    why,
     workspaces,
 )
 from timekept.adapters.cli.client import Failure
+from timekept.adapters.cli.options import Group
 from timekept.adapters.cli.output import note
 from timekept.adapters.cli.serve import serve
 
@@ -32,23 +34,29 @@ class _Root(TyperGroup):
             return super().invoke(ctx)
         except Failure as failure:
             note(f"Error: {failure}")
-        except BrokenPipeError:
-            raise  # As in `| head`. Typer ends quietly.
+        except (typer.Exit, BrokenPipeError):
+            raise  # Typer ends quietly on a closed pipe, as in `| head`.
         except OSError as error:
             note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        except _store_errors() as error:
+            note(f"Error: {' '.join(str(error).split())}")
         raise typer.Exit(1)
 
 
-# Rich's help pages take longer to import than all the rest.
-app = typer.Typer(cls=_Root, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(serve)
-app.command()(status.status)
-app.command()(apply.apply)
-for group in (schedules, runs, agents, suites, workspaces, keys, webhooks, events, restore):
-    app.add_typer(group.app)
+def _store_errors() -> tuple[type[Exception], ...]:
+    """The errors of commands that open a store themselves. They are imported only after a command has failed."""
+    from timekept.application.errors import CannotStart, Unavailable
+
+    return CannotStart, Unavailable
+
+
+app = Group(cls=_Root, pretty_exceptions_enable=False)
+for command in (serve, status.status, apply.apply, demo.demo, why.why, upkeep.backup, upkeep.move):
+    app.command()(command)
+for module in (schedules, runs, agents, suites, workspaces, keys, webhooks, events, restore):
+    app.add_typer(module.app)
 app.add_typer(status.projections)
-for module in (demo, audit, upkeep):
-    module.register(app)
+app.add_typer(audit.app)
 
 
 def _print_version(wanted: bool) -> None:

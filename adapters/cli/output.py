@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,11 @@ from timekept.adapters.terminal import safe
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-Columns = Mapping[
-    str, str | Callable[[Any], object]
-]  # A heading, and a field's name or a function of the item.
+# Maps each heading to the name of an item's field, or to a function of the item.
+Columns = Mapping[str, str | Callable[[Any], object]]
 
 _GAP = "  "
-_WIDEST_COLUMN = 40  # A longer cell pushes only its own row along.
+_MAX_COLUMN_WIDTH = 40  # A longer cell shifts only the rest of its own row.
 
 
 def say(line: str = "") -> None:
@@ -28,7 +27,7 @@ def say(line: str = "") -> None:
 
 
 def note(line: str) -> None:
-    """For the person, so not on standard output."""
+    """Print to standard error, so that the line stays out of piped output."""
     typer.echo(safe(line), err=True)
 
 
@@ -50,7 +49,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: int) -> str:
-    """As it can be typed again: `1h30m`."""
+    """Format a duration as options accept it, such as `1h30m`."""
     parts = []
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, seconds = divmod(seconds, size)
@@ -80,36 +79,25 @@ def done(result: object, as_json: bool, sentence: str) -> None:
         say(sentence)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """No word is cut, so ids can be copied: columns that do not fit go on a second line."""
+def table(items: Sequence[Any], columns: Columns) -> None:
+    """Print a table. Columns that do not fit go on a second line, so that no id is cut off.
+
+    Rich's tables cannot move columns to a second line, and take about forty times as long to print.
+    """
     room = shutil.get_terminal_size((sys.maxsize, 0)).columns
-    columns = [[heading.upper(), *map(safe, cells)] for heading, *cells in zip(headings, *rows, strict=True)]
-    if len(_bands(columns, room)) > 1:
-        columns = [column for column in columns if set(column[1:]) != {"-"}]
-    bands = _bands(columns, room)
-    for row in range(len(columns[0])):
-        for band in bands:
-            *before, (last, _) = band
-            start = "" if band is bands[0] else _GAP
+    cells = []
+    for heading, field in columns.items():
+        values = map(itemgetter(field) if isinstance(field, str) else field, items)
+        cells.append([heading.upper(), *map(safe, values)])
+    if len(_split_into_lines(cells, room)) > 1:
+        cells = [column for column in cells if set(column[1:]) != {"-"}]
+    lines = _split_into_lines(cells, room)
+    for row in range(len(cells[0])):
+        for line in lines:
+            *before, (last, _) = line
+            start = "" if line is lines[0] else _GAP
             start += "".join(_padded(column[row], width) + _GAP for column, width in before)
             typer.secho(_wrapped(start, last[row], room), bold=True if row == 0 else None)
-
-
-def table_of(items: Iterable[Any], columns: Columns) -> None:
-    getters = [itemgetter(each) if isinstance(each, str) else each for each in columns.values()]
-    table(list(columns), ([get(item) for get in getters] for item in items))
-
-
-def listing(page: Mapping[str, Any], as_json: bool, empty: str, columns: Columns) -> None:
-    """A page of the API."""
-    if as_json:
-        print_json(page)
-    elif page["items"]:
-        table_of(page["items"], columns)
-    else:
-        note(empty)
-    if page["next"] and not as_json:
-        note(f"There are more: add --cursor {page['next']}")
 
 
 def progress() -> "Progress":
@@ -128,18 +116,18 @@ def progress() -> "Progress":
     )
 
 
-def _bands(columns: Sequence[list[str]], room: int) -> list[list[tuple[list[str], int]]]:
+def _split_into_lines(columns: Sequence[list[str]], room: int) -> list[list[tuple[list[str], int]]]:
     """For each line of a row, its columns and their widths."""
-    bands: list[list[tuple[list[str], int]]] = [[]]
+    lines: list[list[tuple[list[str], int]]] = [[]]
     used = -len(_GAP)
     for column in columns:
-        width = min(max(map(_width, column)), _WIDEST_COLUMN)
+        width = min(max(map(_width, column)), _MAX_COLUMN_WIDTH)
         used += len(_GAP) + width
-        if used > room and bands[-1]:
-            bands.append([])
+        if used > room and lines[-1]:
+            lines.append([])
             used = len(_GAP) + width
-        bands[-1].append((column, width))
-    return bands
+        lines[-1].append((column, width))
+    return lines
 
 
 def _wrapped(start: str, cell: str, room: int) -> str:

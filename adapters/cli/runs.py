@@ -9,22 +9,11 @@ import typer
 
 from timekept.adapters.cli import lookup
 from timekept.adapters.cli.client import Client, segment
-from timekept.adapters.cli.options import PAGE, Agent, Cursor, Json, Limit, OfAgent, commands, connected
-from timekept.adapters.cli.output import (
-    Columns,
-    fields,
-    listing,
-    note,
-    print_json,
-    resource,
-    say,
-    table,
-    utc,
-    when,
-)
-from timekept.adapters.cli.schedule_options import Body, job_options
+from timekept.adapters.cli.options import Agent, Group, Json, OfAgent, Pager, WorkspaceClient
+from timekept.adapters.cli.output import Columns, fields, note, print_json, resource, say, table, utc, when
+from timekept.adapters.cli.schedule_options import JobOptions
 
-app = commands("run", "Start, inspect and cancel runs, and read their reports.")
+app = Group(name="run", help="Start, inspect and cancel runs, and read their reports.")
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for its end. Exit with 1 unless it completed.")]
@@ -44,49 +33,42 @@ _POLL_SECONDS = 0.5
 
 
 @app.command()
-@connected
-@job_options
-def start(job: Body, client: Client, agent: Agent, wait: Wait = False, as_json: Json = False) -> None:
+def start(
+    job: JobOptions, client: WorkspaceClient, agent: Agent, wait: Wait = False, as_json: Json = False
+) -> None:
     """Start an agent's job now."""
     follow(client, client.post("W/runs", {"agent": agent, **job}), wait, as_json)
 
 
 @app.command("list")
-@connected
 def list_(
-    client: Client,
+    pager: Pager,
+    client: WorkspaceClient,
     agent: OfAgent = None,
     schedule: Annotated[str | None, typer.Option(metavar="ID|NAME", help="Only this schedule's.")] = None,
     status: Annotated[Status | None, typer.Option(metavar="WORD", help="Such as running or failed.")] = None,
     started_by: Literal["person", "api_key", "schedule"] | None = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-    as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
     filters = {"agent": agent, "status": status, "started_by": started_by}
     schedule_id = None if schedule is None else lookup.schedule_id(client, schedule)
-    page = client.get("W/runs", **filters, schedule=schedule_id, limit=limit, cursor=cursor)
-    listing(page, as_json, "No runs.", COLUMNS)
+    pager.show(client, "W/runs", COLUMNS, "No runs.", **filters, schedule=schedule_id)
 
 
 @app.command()
-@connected
-def show(client: Client, run: RunId, as_json: Json = False) -> None:
+def show(client: WorkspaceClient, run: RunId, as_json: Json = False) -> None:
     """Show a run, and what went wrong if anything did."""
     resource(client.get(f"W/runs/{segment(run)}"), as_json, _describe)
 
 
 @app.command()
-@connected
-def cancel(client: Client, run: RunId, as_json: Json = False) -> None:
+def cancel(client: WorkspaceClient, run: RunId, as_json: Json = False) -> None:
     """End a run, and ask its agent to stop."""
     resource(client.post(f"W/runs/{segment(run)}/cancel"), as_json, _describe)
 
 
 @app.command()
-@connected
-def report(client: Client, run: RunId, as_json: Json = False) -> None:
+def report(client: WorkspaceClient, run: RunId, as_json: Json = False) -> None:
     """Show a suite run's report, regressions first.
 
     With --json it is the sealed document, which `timekept audit verify` checks.
@@ -101,22 +83,21 @@ def report(client: Client, run: RunId, as_json: Json = False) -> None:
         id: change for change in ("regressed", "fixed") for id in (found["comparison"] or {}).get(change, ())
     }
     verdicts = found["verdicts"] + [{"scenario": id, "verdict": "missing"} for id in found["missing"]]
-    rows = [
-        (each["scenario"], each["verdict"], changes.get(each["scenario"]), each.get("detail"))
-        for each in verdicts
-    ]
-    rows.sort(key=lambda row: (row[2] != "regressed", row[1] == "pass", row[2] != "fixed"))
-    table(("scenario", "verdict", "change", "detail"), rows)
+    rows = [{"detail": None, **each, "change": changes.get(each["scenario"])} for each in verdicts]
+    rows.sort(
+        key=lambda row: (row["change"] != "regressed", row["verdict"] == "pass", row["change"] != "fixed")
+    )
+    table(rows, {name: name for name in ("scenario", "verdict", "change", "detail")})
 
 
 def follow(client: Client, run: dict[str, Any], wait: bool, as_json: bool) -> None:
     """Show a run that was just started, at once or at its end."""
     if wait and not as_json:
         note(f"Waiting for run {run['id']}. Ctrl-C leaves it running.")
-    told = None
+    last_message = None
     while wait and run["status"] in ("declared", "running"):
-        if run["message"] and run["message"] != told:  # A start is retried for minutes.
-            note(f"Still waiting: {(told := run['message'])}")
+        if run["message"] and run["message"] != last_message:  # A start is retried for minutes.
+            note(f"Still waiting: {(last_message := run['message'])}")
         time.sleep(_POLL_SECONDS)
         run = client.get(f"W/runs/{run['id']}")
     resource(run, as_json, _describe)

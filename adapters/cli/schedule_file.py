@@ -9,7 +9,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from timekept.adapters.cli import job_input
-from timekept.adapters.cli.yaml_nodes import Mistake, compose, entries, is_unquoted, line_of
+from timekept.adapters.cli.yaml_nodes import InvalidFile, compose, entries, is_unquoted, line_of
 from timekept.adapters.parsing import scalars, times
 from timekept.adapters.terminal import safe
 
@@ -18,15 +18,15 @@ _DEFAULTS: dict[str, object] = {"on_failure": "continue", "max_failures": 1, "in
 
 
 def _text(text: str) -> str:
-    """Text with no quotes around it. Within quotes it is taken as it stands."""
-    # Or a name that only looks the same would make a second schedule.
+    """Normalize unquoted text. Quoted text is not passed through here."""
+    # Otherwise two spellings of a name that look the same would make two schedules.
     text = normalize("NFC", text).replace("\xa0", " ").strip()
     if text.startswith(tuple("“„‘«")) and text.endswith(tuple("”“’»")):
         raise ValueError(f'{text} has typographic quotes, which YAML takes as text; use plain ones (")')
     return text
 
 
-# A field is a reader of text, a mapping of fields, or a list of one shape.
+# A field's schema is a parser of text, a mapping of further fields, or a list that holds the items' schema.
 SCHEDULE: dict[str, object] = {
     "name": _text,
     "agent": _text,
@@ -55,57 +55,59 @@ _FILE = {"workspace": _text, "schedules": [SCHEDULE]}
 
 
 class ScheduleFile:
-    """Raises Mistake. Places are written as the API names fields: `schedules.0.calendar.hour`."""
+    """Raises InvalidFile. A path names a field as the API does: `schedules.0.calendar.hour`."""
 
     def __init__(self, content: bytes) -> None:
         self._lines: dict[str, int] = {}
         document = self._read(compose(content), _FILE, "")
         if "schedules" not in document:
-            raise Mistake(self.line(""), "schedules: is missing or empty; for none, write `schedules: []`")
+            raise InvalidFile(
+                self.line(""), "schedules: is missing or empty; for none, write `schedules: []`"
+            )
         self.workspace: str | None = document.get("workspace")
         self.schedules: list[dict[str, Any]] = document["schedules"]
 
-    def line(self, place: str) -> int:
-        """Of the place, or of the nearest one around it."""
-        while place and place not in self._lines:
-            place = place.rpartition(".")[0]
-        return self._lines.get(place, 1)
+    def line(self, path: str) -> int:
+        """The line of a field, or of its nearest parent that the file has."""
+        while path and path not in self._lines:
+            path = path.rpartition(".")[0]
+        return self._lines.get(path, 1)
 
-    def _read(self, node: Node, shape: object, place: str) -> Any:
-        self._lines.setdefault(place, line_of(node))
-        if isinstance(shape, dict):
-            return self._fields(_expect(node, MappingNode, place), shape, place)
-        if isinstance(shape, list):
-            items = _expect(node, SequenceNode, place).value
-            return [self._read(item, shape[0], f"{place}.{at}") for at, item in enumerate(items)]
-        if shape is _text and isinstance(node, ScalarNode) and node.style in ("'", '"'):
+    def _read(self, node: Node, schema: object, path: str) -> Any:
+        self._lines.setdefault(path, line_of(node))
+        if isinstance(schema, dict):
+            return self._fields(_expect(node, MappingNode, path), schema, path)
+        if isinstance(schema, list):
+            items = _expect(node, SequenceNode, path).value
+            return [self._read(item, schema[0], f"{path}.{at}") for at, item in enumerate(items)]
+        if schema is _text and isinstance(node, ScalarNode) and node.style in ("'", '"'):
             return node.value
-        if callable(shape):
-            return _scalar(_expect(node, ScalarNode, place), shape, place)
-        return _input(_expect(node, MappingNode, place), place)
+        if callable(schema):
+            return _scalar(_expect(node, ScalarNode, path), schema, path)
+        return _input(_expect(node, MappingNode, path), path)
 
-    def _fields(self, node: MappingNode, shape: Mapping[str, object], place: str) -> dict[str, Any]:
+    def _fields(self, node: MappingNode, schema: Mapping[str, object], path: str) -> dict[str, Any]:
         fields = {}
         for written, (key, value) in entries(node).items():
             name = scalars.keyword(written).replace("-", "_").replace(" ", "_")
-            inner = f"{place}.{name}".removeprefix(".")
-            if name not in shape:
-                raise Mistake(line_of(key), _unknown(written, name, shape))
+            inner = f"{path}.{name}".removeprefix(".")
+            if name not in schema:
+                raise InvalidFile(line_of(key), _unknown(written, name, schema))
             if inner in self._lines:
-                raise Mistake(line_of(key), f"{name!r} is already on line {self._lines[inner]}")
+                raise InvalidFile(line_of(key), f"{name!r} is already on line {self._lines[inner]}")
             self._lines[inner] = line_of(key)
             if not (is_unquoted(value) and value.value in job_input.NULLS):
-                fields[name] = self._read(value, shape[name], inner)
+                fields[name] = self._read(value, schema[name], inner)
         return fields
 
 
-def label(place: str) -> str:
-    """Beside a line number, a schedule's place in the list says nothing more."""
-    return place.split(".", 2)[-1] if place.count(".") > 1 else place.partition(".")[0] or "the file"
+def label(path: str) -> str:
+    """A field's path without the schedule's index, which the line number makes redundant."""
+    return path.split(".", 2)[-1] if path.count(".") > 1 else path.partition(".")[0] or "the file"
 
 
 def dump(workspace: str, schedules: Iterable[Mapping[str, Any]]) -> str:
-    """Schedules of the API, less what is left at its default."""
+    """Write the API's schedules as YAML, leaving out the fields that have their default."""
     document = {"workspace": workspace, "schedules": [_body(each) for each in schedules]}
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
     # What is left to escape stands in double quotes, where YAML reads the escapes back.
@@ -119,35 +121,35 @@ def _body(schedule: Mapping[str, Any]) -> dict[str, Any]:
     return {name: values[name] for name in SCHEDULE if values[name] not in (None, _DEFAULTS.get(name))}
 
 
-def _expect(node: Node, kind: type[Node], place: str) -> Any:
+def _expect(node: Node, kind: type[Node], path: str) -> Any:
     wanted = {
         MappingNode: "lines of `key: value`, with a space after the colon",
         SequenceNode: "a list, such as [a, b] or lines that start with `- `",
         ScalarNode: "a single value",
     }
     if not isinstance(node, kind):
-        raise Mistake(line_of(node), f"{label(place)}: must hold {wanted[kind]}")
+        raise InvalidFile(line_of(node), f"{label(path)}: must hold {wanted[kind]}")
     return node
 
 
-def _scalar(node: Node, reader: Callable[[str], object], place: str) -> object:
+def _scalar(node: Node, reader: Callable[[str], object], path: str) -> object:
     try:
         return reader(node.value)
     except ValueError as error:
-        raise Mistake(line_of(node), f"{label(place)}: {error}") from None
+        raise InvalidFile(line_of(node), f"{label(path)}: {error}") from None
 
 
-def _input(node: Node, place: str) -> object:
+def _input(node: Node, path: str) -> object:
     if isinstance(node, MappingNode):
-        return {key: _input(value, f"{place}.{key}") for key, (_, value) in entries(node).items()}
+        return {key: _input(value, f"{path}.{key}") for key, (_, value) in entries(node).items()}
     if isinstance(node, SequenceNode):
-        return [_input(item, place) for item in node.value]
-    return _scalar(node, job_input.from_unquoted, place) if is_unquoted(node) else node.value
+        return [_input(item, path) for item in node.value]
+    return _scalar(node, job_input.from_unquoted, path) if is_unquoted(node) else node.value
 
 
-def _unknown(written: str, name: str, shape: Mapping[str, object]) -> str:
-    close = get_close_matches(name[:100], shape, 1, 0.7)
-    advice = f"did you mean {close[0]}?" if close else f"the fields here are {', '.join(shape)}"
+def _unknown(written: str, name: str, schema: Mapping[str, object]) -> str:
+    close = get_close_matches(name[:100], schema, 1, 0.7)
+    advice = f"did you mean {close[0]}?" if close else f"the fields here are {', '.join(schema)}"
     return f"{written!r} is not a known field; {advice}"
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from timekept.adapters.cli import job_input
-from timekept.adapters.cli.options import given, read_as, with_options
+from timekept.adapters.cli.options import Options, given, read_as
 from timekept.adapters.parsing import scalars, times
 
 CALENDARS = "--daily, --weekly, --cron, --every or --once"
@@ -17,8 +17,7 @@ def _text(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help)
 
 
-@with_options
-def job_options(
+def _job(
     input: Annotated[Any, read_as(job_input.from_option, "JSON", "The job's input, or @FILE.")] = None,
     suite: Annotated[Any, read_as(scalars.suite, "NAME@VERSION", "Run this published suite.")] = None,
     mission: Annotated[str | None, _text("ID", "The job's mission id.", "--mission-id")] = None,
@@ -26,8 +25,7 @@ def job_options(
     return given(input=input, suite=suite, mission_id=mission)
 
 
-@with_options
-def schedule_options(
+def _spec(
     daily: Annotated[int | None, read_as(scalars.hour, "HOUR", "Every day at this hour, in UTC.")] = None,
     weekly: Annotated[tuple[str, str] | None, _text("DAY HOUR", "Every week, in UTC: mon 6.")] = None,
     cron: Annotated[str | None, _text("EXPRESSION", "Five fields: '30 6 * * 1-5'.")] = None,
@@ -51,7 +49,7 @@ def schedule_options(
     ] = None,
     max_failures: Annotated[int | None, _text("N", "Failures in a row before that pause.")] = None,
 ) -> Body:
-    """Only what was given, so a calendar or an exclusion may be a part of one."""
+    """The body holds only the options that were given, so its calendar or exclusions may be incomplete."""
     calendars = [
         daily is not None and {"kind": "daily", "hour": daily},
         weekly and _weekly(*weekly),
@@ -78,7 +76,11 @@ def schedule_options(
     )
 
 
-def whole(body: Body) -> Body:
+JobOptions = Annotated[Body, Options(_job)]
+SpecOptions = Annotated[Body, Options(_spec)]
+
+
+def check_complete(body: Body) -> Body:
     calendar = body.get("calendar")
     if calendar is None or (calendar["kind"] == "cron" and "expression" not in calendar):
         raise typer.BadParameter(f"Say when it runs, with {CALENDARS}.")
@@ -86,7 +88,7 @@ def whole(body: Body) -> Body:
     return body
 
 
-def laid_over(change: Body, old: Mapping[str, Any]) -> Body:
+def merged(change: Body, old: Mapping[str, Any]) -> Body:
     """A new cron expression keeps the old zone, and new dates keep the old holidays."""
     parts = {
         name: {**old[name], **change[name]}
@@ -95,7 +97,7 @@ def laid_over(change: Body, old: Mapping[str, Any]) -> Body:
     }
     with_policy = {"on_failure": old["on_failure"]} | change | parts
     if "calendar" in change:
-        whole(with_policy)
+        check_complete(with_policy)
     else:
         _check_failure_policy(with_policy)
     return change | parts

@@ -6,18 +6,15 @@ from typing import Annotated, Any, Literal
 import typer
 
 from timekept.adapters.cli import apply, lookup, runs
-from timekept.adapters.cli.client import Client
 from timekept.adapters.cli.options import (
-    PAGE,
     Agent,
-    Cursor,
+    Group,
     Json,
-    Limit,
     OfAgent,
+    Pager,
+    WorkspaceClient,
     Yes,
-    commands,
     confirm,
-    connected,
     given,
     read_as,
 )
@@ -27,7 +24,6 @@ from timekept.adapters.cli.output import (
     done,
     duration,
     fields,
-    listing,
     note,
     print_json,
     resource,
@@ -35,10 +31,10 @@ from timekept.adapters.cli.output import (
     utc,
     when,
 )
-from timekept.adapters.cli.schedule_options import Body, job_options, laid_over, schedule_options, whole
+from timekept.adapters.cli.schedule_options import Body, JobOptions, SpecOptions, check_complete, merged
 from timekept.adapters.parsing import times
 
-app = commands("schedule", "Create, inspect and change schedules.")
+app = Group(name="schedule", help="Create, inspect and change schedules.")
 
 Schedule = Annotated[str, typer.Argument(metavar="SCHEDULE", help="Its id or its name.")]
 MaybeSchedule = Annotated[str | None, typer.Argument(metavar="[SCHEDULE]", help="Its id or its name.")]
@@ -70,15 +66,14 @@ _CLEARED: Body = {
 
 
 @app.command()
-@connected
-@job_options
-@schedule_options
-def create(terms: Body, job: Body, client: Client, agent: Agent, as_json: Json = False) -> None:
+def create(
+    spec: SpecOptions, job: JobOptions, client: WorkspaceClient, agent: Agent, as_json: Json = False
+) -> None:
     """Schedule an agent's job.
 
     For example: timekept schedule create reporter --daily 6
     """
-    created = client.post("W/schedules", whole({"agent": agent, **terms, **job}))
+    created = client.post("W/schedules", check_complete({"agent": agent, **spec, **job}))
     resource(created, as_json, _describe)
     if created["name"] and len(lookup.live(lookup.named(client, created["name"]))) > 1:
         note("Warning: another schedule has this name, so both will run and commands need their ids.")
@@ -86,13 +81,10 @@ def create(terms: Body, job: Body, client: Client, agent: Agent, as_json: Json =
 
 
 @app.command()
-@connected
-@job_options
-@schedule_options
 def preview(
-    terms: Body,
-    job: Body,
-    client: Client,
+    spec: SpecOptions,
+    job: JobOptions,
+    client: WorkspaceClient,
     agent: Annotated[
         str | None, typer.Argument(metavar="[AGENT]", help="Without one, the calendar alone.")
     ] = None,
@@ -100,7 +92,7 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Show when a schedule would run. Nothing is saved."""
-    body = whole({**terms, **job})
+    body = check_complete({**spec, **job})
     if agent:
         found = client.post("W/schedules/preview", {"agent": agent, **body}, count=count)
     elif body.keys() <= {"calendar", "exclude"}:
@@ -119,56 +111,50 @@ def preview(
 
 
 @app.command("list")
-@connected
 def list_(
-    client: Client,
+    pager: Pager,
+    client: WorkspaceClient,
     agent: OfAgent = None,
     status: Literal["active", "paused", "cancelled", "completed"] | None = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-    as_json: Json = False,
 ) -> None:
     """List schedules, newest first."""
-    page = client.get("W/schedules", agent=agent, status=status, limit=limit, cursor=cursor)
-    listing(page, as_json, "No schedules. `timekept schedule create` makes one.", COLUMNS)
+    if_empty = "No schedules. `timekept schedule create` makes one."
+    pager.show(client, "W/schedules", COLUMNS, if_empty, agent=agent, status=status)
 
 
 @app.command()
-@connected
-def show(client: Client, schedule: Schedule, as_json: Json = False) -> None:
+def show(client: WorkspaceClient, schedule: Schedule, as_json: Json = False) -> None:
     """Show a schedule, and if it is paused, why."""
     resource(lookup.schedule(client, schedule), as_json, _describe)
 
 
-@app.command()
-@connected
-def pause(
-    client: Client,
+def _pause_or_resume(
+    client: WorkspaceClient,
+    context: typer.Context,
     schedule: MaybeSchedule = None,
     all: All = False,
     agent: OfAgent = None,
     as_json: Json = False,
 ) -> None:
-    """Pause a schedule, or all of them for maintenance."""
-    _switch(client, "pause", schedule, all, agent, as_json)
+    verb = str(context.info_name)
+    if schedule is not None and not all and agent is None:
+        id = lookup.schedule_id(client, schedule)
+        resource(client.post(f"W/schedules/{id}/{verb}"), as_json, _describe)
+    elif schedule is None and (all or agent is not None):
+        affected = client.post(f"W/schedules/{verb}", agent=agent)
+        done(affected, as_json, f"{verb.title()}d {counted(affected['count'], 'schedule')}.")
+        if verb == "resume" and not affected["count"]:
+            note("None was paused for maintenance. Resume others one at a time.")
+    else:
+        raise typer.BadParameter("Give either a schedule or --all.")
+
+
+app.command("pause", help="Pause a schedule, or all of them for maintenance.")(_pause_or_resume)
+app.command("resume", help="Resume a schedule, or all that were paused for maintenance.")(_pause_or_resume)
 
 
 @app.command()
-@connected
-def resume(
-    client: Client,
-    schedule: MaybeSchedule = None,
-    all: All = False,
-    agent: OfAgent = None,
-    as_json: Json = False,
-) -> None:
-    """Resume a schedule, or all that were paused for maintenance."""
-    _switch(client, "resume", schedule, all, agent, as_json)
-
-
-@app.command()
-@connected
-def cancel(client: Client, schedule: Schedule, yes: Yes = False, as_json: Json = False) -> None:
+def cancel(client: WorkspaceClient, schedule: Schedule, yes: Yes = False, as_json: Json = False) -> None:
     """Cancel a schedule. This is permanent."""
     id = lookup.schedule_id(client, schedule)
     confirm(f"Cancel {schedule} for good?", yes)
@@ -176,13 +162,10 @@ def cancel(client: Client, schedule: Schedule, yes: Yes = False, as_json: Json =
 
 
 @app.command()
-@connected
-@job_options
-@schedule_options
 def replace(
-    terms: Body,
-    job: Body,
-    client: Client,
+    spec: SpecOptions,
+    job: JobOptions,
+    client: WorkspaceClient,
     schedule: Schedule,
     agent: Annotated[str | None, typer.Option(metavar="SLUG", help="Move it to this agent.")] = None,
     clear: Annotated[
@@ -196,70 +179,46 @@ def replace(
         if (unset := _CLEARED.get(name.replace("_", "-"))) is None:
             raise typer.BadParameter(f"{name!r} is not one of {', '.join(_CLEARED)}", param_hint="'--clear'")
         cleared |= unset
-    change = cleared | terms | job | given(agent=agent)
+    change = cleared | spec | job | given(agent=agent)
     if not change:
         raise typer.BadParameter("Give an option that says what to change.")
     old = lookup.schedule(client, schedule)
-    resource(
-        client.post(f"W/schedules/{old['id']}/replace", laid_over(change, old | cleared)), as_json, _describe
-    )
+    successor = client.post(f"W/schedules/{old['id']}/replace", merged(change, old | cleared))
+    resource(successor, as_json, _describe)
 
 
 @app.command()
-@connected
-def run(client: Client, schedule: Schedule, wait: runs.Wait = False, as_json: Json = False) -> None:
+def run(client: WorkspaceClient, schedule: Schedule, wait: runs.Wait = False, as_json: Json = False) -> None:
     """Start a run now, with a schedule's values."""
     runs.follow(client, client.post(f"W/schedules/{lookup.schedule_id(client, schedule)}/run"), wait, as_json)
 
 
 @app.command()
-@connected
 def occurrences(
-    client: Client,
+    pager: Pager,
+    client: WorkspaceClient,
     schedule: MaybeSchedule = None,
     outcome: Literal["fired", "skipped", "paused", "missed"] | None = None,
     reason: Annotated[str | None, typer.Option(metavar="CODE", help="Such as previous_run_active.")] = None,
     since: Annotated[str | None, read_as(times.range_start, "TIME", "A date or time.", "--from")] = None,
     until: Annotated[str | None, read_as(times.range_end, "TIME", "Inclusive.", "--to")] = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-    as_json: Json = False,
 ) -> None:
     """List what became of each due time, of one schedule or of all."""
     path = "W" if schedule is None else f"W/schedules/{lookup.schedule_id(client, schedule)}"
-    span = {"from": since, "to": until}
-    page = client.get(
-        f"{path}/occurrences", outcome=outcome, reason=reason, **span, limit=limit, cursor=cursor
-    )
     columns: Columns = {
         "due (UTC)": lambda each: when(each["due_at"]),
         "outcome": "outcome",
         **({} if schedule else {"schedule": "schedule_id"}),
-        "run or reason": _fate,
+        "run or reason": _run_or_reason,
     }
-    listing(page, as_json, "No occurrences.", columns)
+    filters = {"outcome": outcome, "reason": reason, "from": since, "to": until}
+    pager.show(client, f"{path}/occurrences", columns, "No occurrences.", **filters)
 
 
 app.command()(apply.export)
 
 
-def _switch(
-    client: Client, verb: str, schedule: str | None, all: bool, agent: str | None, as_json: bool
-) -> None:
-    if schedule is not None and not all and agent is None:
-        resource(
-            client.post(f"W/schedules/{lookup.schedule_id(client, schedule)}/{verb}"), as_json, _describe
-        )
-    elif schedule is None and (all or agent is not None):
-        affected = client.post(f"W/schedules/{verb}", agent=agent)
-        done(affected, as_json, f"{verb.title()}d {counted(affected['count'], 'schedule')}.")
-        if verb == "resume" and not affected["count"]:
-            note("None was paused for maintenance. Resume others one at a time.")
-    else:
-        raise typer.BadParameter("Give either a schedule or --all.")
-
-
-def _fate(occurrence: dict[str, Any]) -> str:
+def _run_or_reason(occurrence: dict[str, Any]) -> str:
     if occurrence["outcome"] == "fired":
         return str(occurrence["run_id"])
     until = occurrence["until"]

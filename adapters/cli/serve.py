@@ -28,7 +28,6 @@ def serve(
 
     from timekept.adapters import server
     from timekept.adapters.settings import Settings
-    from timekept.application.errors import CannotStart
 
     try:
         server.serve(Settings(**given))
@@ -36,6 +35,3 @@ def serve(
         for each in error.errors():
             typer.echo(f"Error: TIMEKEPT_{str(each['loc'][0]).upper()}: {each['msg']}", err=True)
         raise typer.Exit(2) from None
-    except CannotStart as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None

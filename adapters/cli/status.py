@@ -5,21 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from timekept.adapters.cli.client import Client, Failure
-from timekept.adapters.cli.options import Json, commands, connected_to_service
-from timekept.adapters.cli.output import (
-    Columns,
-    counted,
-    done,
-    fields,
-    print_json,
-    progress,
-    say,
-    table_of,
-    utc,
-)
+from timekept.adapters.cli.client import Failure
+from timekept.adapters.cli.options import Group, Json, ServiceClient
+from timekept.adapters.cli.output import Columns, counted, done, fields, print_json, progress, say, table, utc
 
-projections = commands("projections", "See how far the views are, and rebuild them.")
+projections = Group(name="projections", help="See how far the views are, and rebuild them.")
 
 _READERS: Columns = {"name": "name", "position": "position", "behind": "behind", "rebuilt to": "rebuilt_to"}
 _LOOPS: Columns = {
@@ -31,8 +21,7 @@ _LOOPS: Columns = {
 _POLL_SECONDS = 0.2
 
 
-@connected_to_service
-def status(client: Client, as_json: Json = False) -> None:
+def status(client: ServiceClient, as_json: Json = False) -> None:
     """Show how the service is doing. Exit with 1 if it is not ready."""
     me = client.me
     found = client.get("/v1/status") if me["role"] in ("admin", "monitor") else {}
@@ -43,28 +32,26 @@ def status(client: Client, as_json: Json = False) -> None:
         fields({"Service": client.url, "Key": me["role"] + within, **(_figures(found) if found else {})})
         if found:
             say()
-            table_of(found["loops"], _LOOPS)
+            table(found["loops"], _LOOPS)
             say()
-            table_of(found["readers"], _READERS)
+            table(found["readers"], _READERS)
     client.get("/readyz")
 
 
 @projections.command("status")
-@connected_to_service
-def projections_status(client: Client, as_json: Json = False) -> None:
+def projections_status(client: ServiceClient, as_json: Json = False) -> None:
     """Show how many events each view is behind the log."""
     found = client.get("/v1/status")
     views = [reader for reader in found["readers"] if reader["kind"] == "view"]
     if as_json:
         print_json({"head": found["head"], "views": views})
     else:
-        table_of(views, _READERS)
+        table(views, _READERS)
 
 
 @projections.command()
-@connected_to_service
 def rebuild(
-    client: Client,
+    client: ServiceClient,
     views: Annotated[list[str] | None, typer.Argument(metavar="[VIEW]...", help="Default: all.")] = None,
     wait: Annotated[bool, typer.Option(help="Wait until it is done.")] = True,
     as_json: Json = False,

@@ -6,17 +6,16 @@ from typing import Annotated
 import typer
 
 from timekept.adapters.cli import files
-from timekept.adapters.cli.client import Client, Failure
-from timekept.adapters.cli.options import PAGE, Cursor, Json, Limit, commands, connected
-from timekept.adapters.cli.output import Columns, counted, done, listing, when
+from timekept.adapters.cli.client import Failure
+from timekept.adapters.cli.options import Group, Json, Pager, WorkspaceClient
+from timekept.adapters.cli.output import Columns, counted, done, when
 
-app = commands("suite", "Publish the suites that agents are tested on.")
+app = Group(name="suite", help="Publish the suites that agents are tested on.")
 
 
 @app.command()
-@connected
 def publish(
-    client: Client,
+    client: WorkspaceClient,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     version: Annotated[str, typer.Argument(metavar="VERSION")],
     scenarios: Annotated[list[str] | None, typer.Argument(metavar="[SCENARIO]...", help="Their ids.")] = None,
@@ -34,8 +33,7 @@ def publish(
 
 
 @app.command("list")
-@connected
-def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False) -> None:
+def list_(pager: Pager, client: WorkspaceClient) -> None:
     """List published versions, newest first."""
     columns: Columns = {
         "name": "name",
@@ -43,8 +41,7 @@ def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: J
         "scenarios": "scenario_count",
         "published (UTC)": lambda suite: when(suite["created_at"]),
     }
-    page = client.get("W/suites", limit=limit, cursor=cursor)
-    listing(page, as_json, "No suites. `timekept suite publish` adds one.", columns)
+    pager.show(client, "W/suites", columns, "No suites. `timekept suite publish` adds one.")
 
 
 def _lines(file: Path) -> list[str]:

@@ -1,23 +1,15 @@
 """`timekept backup` and `timekept move`. They work on the data folder itself, not through the API."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from timekept.adapters.cli.client import Failure
 from timekept.adapters.cli.output import print_json, progress, say
 from timekept.adapters.data_folder import DEFAULT_FOLDER, DataFolder
 
 Folder = Annotated[Path, typer.Option(envvar="TIMEKEPT_DATA", metavar="DIR", help="The SQLite data folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(backup)
-    app.command()(move)
 
 
 def backup(
@@ -28,8 +20,7 @@ def backup(
     """Copy a SQLite store, even while it is served."""
     from timekept.adapters.store.backup import back_up
 
-    with _as_failures():
-        copied = back_up(DataFolder(data), out)
+    copied = back_up(DataFolder(data), out)
     if as_json:
         print_json(copied._asdict())
         return
@@ -51,7 +42,7 @@ def move(
     """Move a stopped SQLite store to PostgreSQL."""
     from timekept.adapters.store.move import move as move_store
 
-    with _as_failures(), progress() as bars:
+    with progress() as bars:
         bar = bars.add_task("Moving rows", total=None)
         copied = move_store(
             DataFolder(data), database, lambda done, total: bars.update(bar, completed=done, total=total)
@@ -64,13 +55,3 @@ def move(
     )
     say(f"Moved {copied.events:,} events. {data} keeps its data, but will not be served again.")
     say(f"Start nodes with --database, with TIMEKEPT_ADMIN_KEY, and with TIMEKEPT_SECRET_KEY set to {key}.")
-
-
-@contextmanager
-def _as_failures() -> Iterator[None]:
-    from timekept.application.errors import CannotStart, Unavailable
-
-    try:
-        yield
-    except (CannotStart, Unavailable) as error:
-        raise Failure(" ".join(str(error).split())) from None

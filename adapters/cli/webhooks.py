@@ -4,20 +4,19 @@ from typing import Annotated, Any
 
 import typer
 
-from timekept.adapters.cli.client import Client, segment
-from timekept.adapters.cli.options import PAGE, Cursor, Json, Limit, commands, connected, given
-from timekept.adapters.cli.output import Columns, done, listing, note, print_json, say, when
+from timekept.adapters.cli.client import segment
+from timekept.adapters.cli.options import Group, Json, Pager, WorkspaceClient, given
+from timekept.adapters.cli.output import Columns, done, note, print_json, say, when
 
-app = commands("webhook", "Be told of pauses, failures and regressions.")
+app = Group(name="webhook", help="Be told of pauses, failures and regressions.")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `timekept webhook list` shows it.")]
 _TOPICS = "schedule.paused, run.failed, run.overdue or run.regressed"
 
 
 @app.command()
-@connected
 def add(
-    client: Client,
+    client: WorkspaceClient,
     url: Annotated[str, typer.Argument(metavar="URL")],
     event: Annotated[
         list[str] | None, typer.Option(metavar="TOPIC", help=f"{_TOPICS}. Repeatable. Default: all.")
@@ -35,27 +34,21 @@ def add(
 
 
 @app.command("list")
-@connected
-def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False) -> None:
+def list_(pager: Pager, client: WorkspaceClient) -> None:
     """List webhooks."""
     columns: Columns = {"id": "id", "url": "url", "events": _events}
-    page = client.get("W/webhooks", limit=limit, cursor=cursor)
-    listing(page, as_json, "No webhooks. `timekept webhook add` adds one.", columns)
+    pager.show(client, "W/webhooks", columns, "No webhooks. `timekept webhook add` adds one.")
 
 
 @app.command()
-@connected
-def remove(client: Client, id: Id, as_json: Json = False) -> None:
+def remove(client: WorkspaceClient, id: Id, as_json: Json = False) -> None:
     """Remove a webhook, and its deliveries."""
     client.call("DELETE", f"W/webhooks/{segment(id)}")
     done({"id": id, "removed": True}, as_json, f"Removed {id}.")
 
 
 @app.command()
-@connected
-def deliveries(
-    client: Client, id: Id, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False
-) -> None:
+def deliveries(pager: Pager, client: WorkspaceClient, id: Id) -> None:
     """List what was sent to a webhook, and what is still being retried."""
     columns: Columns = {
         "id": "id",
@@ -66,8 +59,7 @@ def deliveries(
         "next try (UTC)": lambda each: when(each["next_at"]),
         "problem": "problem",
     }
-    page = client.get(f"W/webhooks/{segment(id)}/deliveries", limit=limit, cursor=cursor)
-    listing(page, as_json, "No deliveries.", columns)
+    pager.show(client, f"W/webhooks/{segment(id)}/deliveries", columns, "No deliveries.")
 
 
 def _events(hook: dict[str, Any]) -> str:

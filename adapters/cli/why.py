@@ -6,17 +6,22 @@ from typing import Annotated, Any
 import typer
 
 from timekept.adapters.cli import lookup, output
-from timekept.adapters.cli.client import Client, Failure
-from timekept.adapters.cli.options import Json, connected
-from timekept.adapters.cli.output import when
+from timekept.adapters.cli.client import Failure
+from timekept.adapters.cli.options import Json, WorkspaceClient
+from timekept.adapters.cli.output import Columns, when
 from timekept.adapters.parsing import times
 
 TIME_HELP = "Such as '2027-03-02 06:00', 'tuesday 06:00' or 2027-03-02T06:00:00Z."
+_EVENTS: Columns = {
+    "time (UTC)": lambda event: when(event["time"]),
+    "event": lambda event: event["type"].removeprefix("timekept."),
+    "caused by": lambda event: "{kind} {id}".format_map(event["data"]["actor"]),
+    "id": "id",
+}
 
 
-@connected
 def why(
-    client: Client,
+    client: WorkspaceClient,
     schedule: Annotated[str, typer.Argument(help="Its id or name.")],
     time: Annotated[list[str], typer.Argument(help=TIME_HELP)],
     zone: Annotated[str | None, typer.Option(help="The zone of TIME. Default: the calendar's own.")] = None,
@@ -28,10 +33,10 @@ def why(
     found = lookup.schedule(client, schedule)
     zone = zone or found["calendar"].get("timezone") or "UTC"
     local, moment = _zone(zone), moment_of(" ".join(time), zone)
-    if " ".join(time).lower() == "now":  # The answer shows whole seconds, so it must be about one.
+    if " ".join(time).lower() == "now":  # The answer shows whole seconds, so drop the fraction.
         moment = moment.replace(microsecond=0)
     explanation = client.get(f"W/schedules/{found['id']}/why", at=rfc3339(moment))
-    # A name lives on through replacements, so ask the one that bore it then.
+    # A name passes to each successor, so ask the schedule that had it at that time.
     while (
         schedule != found["id"]
         and explanation["outcome"] == "before_creation"
@@ -69,15 +74,4 @@ def _show(document: dict[str, Any], zone: tzinfo) -> None:
         asked += f", which is {local:%A %H:%M} in {zone}"
     output.fields({"Asked about": asked, "Schedule": document["schedule_id"]})
     output.say()
-    output.table(
-        ("Time (UTC)", "Event", "Caused by", "Id"),
-        (
-            (
-                when(event["time"]),
-                event["type"].removeprefix("timekept."),
-                "{kind} {id}".format_map(event["data"]["actor"]),
-                event["id"],
-            )
-            for event in document["events"]
-        ),
-    )
+    output.table(document["events"], _EVENTS)

@@ -4,26 +4,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from timekept.adapters.cli.client import Client, segment
-from timekept.adapters.cli.options import (
-    PAGE,
-    Cursor,
-    Json,
-    Limit,
-    commands,
-    connected,
-    connected_to_service,
-    given,
-    with_options,
-)
-from timekept.adapters.cli.output import Columns, listing, resource
+from timekept.adapters.cli.client import segment
+from timekept.adapters.cli.options import Group, Json, Options, Pager, ServiceClient, WorkspaceClient, given
+from timekept.adapters.cli.output import Columns, resource
 
-app = commands("workspace", "Create workspaces, set their limits and grant them runs.")
+app = Group(name="workspace", help="Create workspaces, set their limits and grant them runs.")
 
 Id = Annotated[str, typer.Argument(metavar="WORKSPACE", help="The workspace's id.")]
 
 
-@with_options
 def _settings(
     metered: Annotated[
         bool | None,
@@ -39,17 +28,17 @@ def _settings(
     return given(metered=metered, schedule_limit=schedule_limit, own_model_key=own_model_key)
 
 
+Settings = Annotated[dict[str, Any], Options(_settings)]
+
+
 @app.command()
-@connected_to_service
-@_settings
-def create(settings: dict[str, Any], client: Client, id: Id, as_json: Json = False) -> None:
+def create(settings: Settings, client: ServiceClient, id: Id, as_json: Json = False) -> None:
     """Create a workspace."""
     resource(client.post("/v1/workspaces", {"id": id, **settings}), as_json, _describe)
 
 
 @app.command("list")
-@connected_to_service
-def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: Json = False) -> None:
+def list_(pager: Pager, client: ServiceClient) -> None:
     """List the workspaces that the key can see."""
     columns: Columns = {
         "id": "id",
@@ -57,13 +46,12 @@ def list_(client: Client, limit: Limit = PAGE, cursor: Cursor = None, as_json: J
         "schedules": _slots,
         "own model key": "own_model_key",
     }
-    listing(client.get("/v1/workspaces", limit=limit, cursor=cursor), as_json, "No workspaces.", columns)
+    pager.show(client, "/v1/workspaces", columns, "No workspaces.")
 
 
 @app.command()
-@connected
 def show(
-    client: Client,
+    client: WorkspaceClient,
     id: Annotated[str | None, typer.Argument(metavar="[WORKSPACE]", help="The same as --workspace.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -72,9 +60,7 @@ def show(
 
 
 @app.command("set")
-@connected_to_service
-@_settings
-def set_(settings: dict[str, Any], client: Client, id: Id, as_json: Json = False) -> None:
+def set_(settings: Settings, client: ServiceClient, id: Id, as_json: Json = False) -> None:
     """Change a workspace's settings."""
     if not settings:
         raise typer.BadParameter("Give an option that says what to change.")
@@ -82,9 +68,8 @@ def set_(settings: dict[str, Any], client: Client, id: Id, as_json: Json = False
 
 
 @app.command()
-@connected_to_service
 def grant(
-    client: Client,
+    client: ServiceClient,
     id: Id,
     runs: Annotated[int, typer.Argument(metavar="RUNS", help="How many to add.")],
     source: Annotated[Literal["plan", "grant"], typer.Option(help="The allowance to add to.")] = "grant",

@@ -1,4 +1,4 @@
-"""YAML as a tree of texts that know their lines. What a text means is for its field to say."""
+"""Parses YAML into nodes that keep their line numbers. Scalars stay text until their field's parser reads them."""
 
 import re
 
@@ -6,7 +6,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from yaml.reader import ReaderError
 
-_DEEPEST = 70  # An input's 64 levels, and those around it.
+_MAX_DEPTH = 70  # An input may have 64 levels, and the file adds some around it.
 _TOO_DEEP = "nested deeper than the limit of 64 levels"
 _MAX_VALUES = 500_000  # No request has room for more.
 _ODD_SPACE = re.compile(r"(^[ -]*|:)[\xa0\u2000-\u200b\u202f\u3000]")
@@ -19,7 +19,7 @@ _HINTS = (
 )
 
 
-class Mistake(Exception):
+class InvalidFile(Exception):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(cause)
         self.line = line
@@ -43,13 +43,13 @@ def compose(content: bytes) -> Node:
         ]
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise Mistake(line, f"{error.reason}; save the file as UTF-8 text") from None
+        raise InvalidFile(line, f"{error.reason}; save the file as UTF-8 text") from None
     except yaml.MarkedYAMLError as error:
-        raise _syntax_mistake(content, error) from None
+        raise _syntax_error(content, error) from None
     if not documents:
-        raise Mistake(1, "the file is empty")
+        raise InvalidFile(1, "the file is empty")
     if len(documents) > 1:
-        raise Mistake(line_of(documents[1]), "a second document begins; a file holds one")
+        raise InvalidFile(line_of(documents[1]), "a second document begins; a file holds one")
     root: Node = documents[0]
     return root
 
@@ -60,28 +60,30 @@ def entries(mapping: MappingNode) -> dict[str, tuple[Node, Node]]:
     own: dict[str, tuple[Node, Node]] = {}
     for key, value in mapping.value:
         if not isinstance(key, ScalarNode):
-            raise Mistake(line_of(key), "a key must be text; put quotes around a value that starts with {{")
+            raise InvalidFile(
+                line_of(key), "a key must be text; put quotes around a value that starts with {{"
+            )
         if key.value == "<<" and is_unquoted(key):
             for source in value.value if isinstance(value, SequenceNode) else [value]:
                 if not isinstance(source, MappingNode):
-                    raise Mistake(line_of(key), "<< takes a mapping, or a list of them")
+                    raise InvalidFile(line_of(key), "<< takes a mapping, or a list of them")
                 merged |= {name: entry for name, entry in entries(source).items() if name not in merged}
         elif key.value in own:
-            raise Mistake(line_of(key), f"{key.value!r} is already on line {line_of(own[key.value][0])}")
+            raise InvalidFile(line_of(key), f"{key.value!r} is already on line {line_of(own[key.value][0])}")
         else:
             own[key.value] = (key, value)
     return merged | own
 
 
 def _check_events(content: bytes) -> None:
-    """Measure the tree, with its aliases written out, before anything recurses into it."""
+    """Check the tree's depth and size, with its aliases expanded, before any code recurses into it."""
     anchored: dict[str | None, tuple[int, int]] = {}  # Sizes and heights.
     parents: list[tuple[str | None, int]] = []  # Anchors, and the size when each began.
     heights, size = [0], 0
     for event in yaml.parse(content, yaml.CBaseLoader):
         line = event.start_mark.line + 1 if event.start_mark else 1
         if getattr(event, "tag", None):
-            raise Mistake(line, "YAML tags are not read; put quotes around a value that starts with !")
+            raise InvalidFile(line, "YAML tags are not read; put quotes around a value that starts with !")
         if isinstance(event, yaml.CollectionStartEvent):
             parents.append((event.anchor, size))
             heights.append(0)
@@ -95,28 +97,30 @@ def _check_events(content: bytes) -> None:
             size += weight
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
-                raise Mistake(
+                raise InvalidFile(
                     line, f"*{event.anchor} names no complete anchor above it; for text, add quotes"
                 )
             size += anchored[event.anchor][0]
             heights[-1] = max(heights[-1], anchored[event.anchor][1])
-        if len(parents) + heights[-1] > _DEEPEST:
-            raise Mistake(line, _TOO_DEEP)
+        if len(parents) + heights[-1] > _MAX_DEPTH:
+            raise InvalidFile(line, _TOO_DEEP)
         if size > _MAX_VALUES:
-            raise Mistake(line, "with its aliases written out, the file is over a request's limit of 1 MiB")
+            raise InvalidFile(
+                line, "with its aliases written out, the file is over a request's limit of 1 MiB"
+            )
 
 
-def _syntax_mistake(content: bytes, error: yaml.MarkedYAMLError) -> Mistake:
+def _syntax_error(content: bytes, error: yaml.MarkedYAMLError) -> InvalidFile:
     at = error.problem_mark.line if error.problem_mark else 0
     cause = str(error.problem)
     if "nesting depth" in cause:
-        return Mistake(at + 1, _TOO_DEEP)
+        return InvalidFile(at + 1, _TOO_DEEP)
     if error.context and error.context_mark and error.context_mark.line != at:
         cause += f", {error.context} that begins on line {error.context_mark.line + 1}"
     lines = [line[:1000].decode(errors="replace") for line in [*content.splitlines(), b""][: at + 1][-2:]]
-    # YAML takes an odd space for text, and stumbles only on the next line.
+    # YAML reads an unusual space as text, and reports an error only on the next line.
     for number, line in enumerate(lines, at + 2 - len(lines)):
         if _ODD_SPACE.search(line):
-            return Mistake(number, "not YAML: the line holds a no-break or wide space; type a plain one")
+            return InvalidFile(number, "not YAML: the line holds a no-break or wide space; type a plain one")
     hint = next((hint for pattern, hint in _HINTS if re.search(pattern, lines[-1])), None)
-    return Mistake(at + 1, f"not YAML: {hint or cause}")
+    return InvalidFile(at + 1, f"not YAML: {hint or cause}")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from timekept.adapters.cli.schedule_file import SCHEDULE, ScheduleFile, dump
-from timekept.adapters.cli.yaml_nodes import Mistake
+from timekept.adapters.cli.yaml_nodes import InvalidFile
 
 CLEAN = """\
 workspace: default
@@ -82,15 +82,15 @@ def test_a_file_as_people_save_it_equals_the_clean_one(content):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_mistake_names_its_line_and_cause(old, new, line, cause):
-    with pytest.raises(Mistake) as caught:
+def test_a_error_names_its_line_and_cause(old, new, line, cause):
+    with pytest.raises(InvalidFile) as caught:
         read(CLEAN.replace(old, new))
     assert cause in str(caught.value)
     assert caught.value.line == line
 
 
 def test_a_file_in_a_legacy_encoding_is_refused():
-    with pytest.raises(Mistake, match="save the file as UTF-8") as caught:
+    with pytest.raises(InvalidFile, match="save the file as UTF-8") as caught:
         ScheduleFile(CLEAN.encode("cp1252"))
     assert caught.value.line == 3
 
@@ -102,7 +102,7 @@ def test_aliases_and_merges_are_written_out():
 
 def test_aliases_cannot_blow_a_small_file_up():
     levels = "".join(f"    k{n + 1}: &k{n + 1} [*k{n}, *k{n}]\n" for n in range(60))
-    with pytest.raises(Mistake, match="limit of 1 MiB"):
+    with pytest.raises(InvalidFile, match="limit of 1 MiB"):
         read(f"schedules:\n- input:\n    k0: &k0 x\n{levels}")
 
 
@@ -145,7 +145,7 @@ def test_job_input_keeps_its_meaning(written, meant):
     ],
 )
 def test_job_input_that_could_mean_two_things_is_refused(written):
-    with pytest.raises(Mistake, match=r"input\.value: .* in quotes"):
+    with pytest.raises(InvalidFile, match=r"input\.value: .* in quotes"):
         input_of(written)
 
 
