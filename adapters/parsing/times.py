@@ -64,6 +64,8 @@ def relative_to(text: str, now: datetime, zone_name: str = "UTC") -> datetime:
         return now
     try:
         if found := _match(text):
+            if _offset(found) > timedelta(hours=14):
+                raise ValueError("no zone is more than 14 hours from UTC")
             zone = _zone(found, zone_name)
             moment = _resolve((found["day"] or "").lower(), _time_of_day(found), now, zone)
             if EARLIEST <= moment < LATEST:
@@ -90,12 +92,13 @@ def _match(text: str) -> re.Match[str] | None:
     return found if found and (found["minute"] or found["half"]) else None
 
 
+def _offset(found: re.Match[str]) -> timedelta:
+    return timedelta(hours=int(found["hours"] or 0), minutes=int(found["minutes"] or 0))
+
+
 def _zone(found: re.Match[str], default: str = "UTC") -> tzinfo:
     if found["sign"]:
-        offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
-        if offset > timedelta(hours=14):
-            raise ValueError("no zone is more than 14 hours from UTC")
-        return timezone(offset if found["sign"] == "+" else -offset)
+        return timezone(_offset(found) if found["sign"] == "+" else -_offset(found))
     name = found["zone"] or default
     if found["utc"] or name == "UTC":
         return UTC
