@@ -1,17 +1,17 @@
-"""What `--once` checks afterwards. It asks the service and the agent, and takes nothing from the narration."""
+"""What `--once` checks afterwards. It asks the service and the agent, and does not rely on what was printed."""
 
 import aiohttp
 
 from timekept.adapters.demo.client import Client
-from timekept.adapters.demo.stage import AGENT_PAGE, Stage
-from timekept.adapters.demo.story import NIGHTLY
+from timekept.adapters.demo.environment import AGENT_PAGE, Environment
+from timekept.adapters.demo.walkthrough import NIGHTLY
 from timekept.application.audit.verify import verify_export
 from timekept.domain.workspace.workspace import TRIAL_RUNS
 
 
-async def run_checks(stage: Stage) -> dict[str, bool]:
+async def run_checks(env: Environment) -> dict[str, bool]:
     """Each claim, and whether it holds."""
-    manager = stage.manager
+    manager = env.manager
     runs, occurrences = await manager.oldest_first("runs"), await manager.oldest_first("occurrences")
     [nightly] = (each for each in await manager.oldest_first("schedules") if each["name"] == NIGHTLY)
     fired = [each["run_id"] for each in occurrences if each["outcome"] == "fired"]
@@ -22,7 +22,7 @@ async def run_checks(stage: Stage) -> dict[str, bool]:
             [(run["started_by"], run["status"], run["charged_to"]) for run in runs]
             == [("schedule", "completed", "trial")] * TRIAL_RUNS
         ),
-        "each firing made exactly one job on the agent": fired == stage.jobs.ids,
+        "each firing made exactly one job on the agent": fired == env.jobs.ids,
         "an occurrence was skipped for overlap": any(
             each["reason"] == "previous_run_active" for each in occurrences
         ),
@@ -30,7 +30,7 @@ async def run_checks(stage: Stage) -> dict[str, bool]:
             regressed == [[], ["refund-method", "return-window"]]
         ),
         "the schedule is paused, since no runs are left": nightly["pause_reason"] == "no_runs_left",
-        "the link opens the agent's page, signed in": await _link_signs_in(stage.link()),
+        "the link opens the agent's page, signed in": await _link_signs_in(env.link()),
         "the audit export verifies": await _audit_verifies(manager),
     }
 

@@ -23,7 +23,7 @@ AGENT_PAGE = f"/workspaces/{WORKSPACE}/agents/{SLUG}"
 
 
 @dataclass(frozen=True)
-class Stage:
+class Environment:
     service: Service
     admin: Client
     manager: Client
@@ -34,7 +34,7 @@ class Stage:
 
 
 @asynccontextmanager
-async def set_up() -> AsyncIterator[Stage]:
+async def set_up() -> AsyncIterator[Environment]:
     async with AsyncExitStack() as parts:
         folder = Path(parts.enter_context(TemporaryDirectory(prefix="timekept-demo-")))
         # Built without the environment, whose TIMEKEPT_ variables may name a real database or broker.
@@ -46,9 +46,9 @@ async def set_up() -> AsyncIterator[Stage]:
         admin = Client(http, service.public_url, WORKSPACE, service.admin_key)
         await admin.post("/v1/workspaces", {"id": WORKSPACE})
         manager, agent = await _with_new_key(admin, "manager"), await _with_new_key(admin, "agent")
-        jobs = Jobs(agent, SupportBot(), stalling=2)
+        jobs = Jobs(agent, SupportBot(), slow_job=2)
         await parts.enter_async_context(DemoAgent(agent, jobs).serving())
-        yield Stage(service, admin, manager, jobs)
+        yield Environment(service, admin, manager, jobs)
 
 
 async def _with_new_key(admin: Client, role: str) -> Client:

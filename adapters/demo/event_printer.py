@@ -1,4 +1,4 @@
-"""Follows the workspace's events, and tells them in words."""
+"""Follows the workspace's events, and prints a line for each."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -20,45 +20,43 @@ _COLOURS = {
     "regressed": "red",
     "ended": "red",
 }
-Lines = list[tuple[str, str]]
 
 
 def heading(text: str) -> None:
     typer.secho(f"\n{text}", bold=True)
 
 
-class Narrator:
+class EventPrinter:
     def __init__(self, client: Client, events: AsyncIterator[Json]) -> None:
         self._client = client
         self._events = events
-        self._told: defaultdict[str, list[Json]] = defaultdict(list)
+        self._printed: defaultdict[str, list[Json]] = defaultdict(list)
         self._names: dict[str, str] = {}
         self._run_count = self._scenario_count = self._trial_left = 0
 
-    async def until(self, topic: str, number: int = 1, **facts: str) -> Json:
-        """Tell events until so many of a kind with these facts are told, and return the data of the last.
+    async def until(self, topic: str, number: int = 1, **fields: str) -> Json:
+        """Print events until `number` of them have this topic and these fields, and return the last one's data.
 
-        Those told already count, since a report may be sealed before or after the next due time.
+        Events that were already printed count, since a report may be sealed before or after the next due time.
         """
-        while len(found := [data for data in self._told[topic] if facts.items() <= data.items()]) < number:
+        while (
+            len(found := [data for data in self._printed[topic] if fields.items() <= data.items()]) < number
+        ):
             if (event := await anext(self._events, None)) is None:
                 raise DemoFailed(f"The events ended before a {topic}.")
-            await self._tell(event)
+            await self._print(event)
         return found[number - 1]
 
-    async def _tell(self, event: Json) -> None:
+    async def _print(self, event: Json) -> None:
         topic, data = event["type"].removeprefix("timekept."), event["data"]
         time = typer.style(f"{datetime.fromisoformat(event['time']).astimezone():%H:%M:%S}", dim=True)
         for label, text in await self._lines(topic, data):
             typer.echo(f"  {time}  {typer.style(f'{label:<9}', fg=_COLOURS.get(label))}  {safe(text)}")
-        self._told[topic].append(data)
+        self._printed[topic].append(data)
 
-    async def _lines(self, topic: str, data: Json) -> Lines:
-        kind, _, change = topic.partition(".")
-        if kind == "schedule":
-            return await self._of_schedule(change, data)
-        if kind == "run":
-            return self._of_run(change, data)
+    async def _lines(self, topic: str, data: Json) -> list[tuple[str, str]]:
+        """The label and the text of each line that describes an event."""
+        schedule, run = self._names.get(data.get("schedule_id", "")), self._names.get(data.get("run_id", ""))
         match topic:
             case "workspace.created":
                 self._trial_left = data["trial_runs"]
@@ -68,54 +66,37 @@ class Narrator:
             case "suite.published":
                 self._scenario_count = len(data["scenarios"])
                 return [("suite", f"{data['suite']['name']} has {self._scenario_count} scenarios.")]
+            case "schedule.created":
+                created = await self._client.get(f"schedules/{data['schedule_id']}")
+                self._names[created["id"]] = created["name"]
+                return [("schedule", f"{created['name']}: {created['description']}.")]
+            case "schedule.skipped" if "blocking_run_id" in data:
+                return [("skipped", f"{schedule}: {self._names[data['blocking_run_id']]} is still going.")]
+            case "schedule.missed":
+                return [("missed", f"{schedule}: {OCCURRENCES['clock_away']}")]
+            case "schedule.paused":
+                return [("paused", f"{schedule}: {PAUSES[data['reason']][0]}")]
+            case "schedule.resumed":
+                return [("resumed", f"{schedule} goes on from its next time.")]
+            case "run.declared":
+                self._run_count += 1
+                self._trial_left -= data["charged_to"] == "trial"
+                run = self._names[data["run_id"]] = f"run {self._run_count}"
+                return [("fired", f"{schedule} started {run}. Trial runs left: {self._trial_left}.")]
+            case "run.verdicts_received":
+                return [("progress", f"{run}: {data['verdict_count']} of {self._scenario_count} graded.")]
+            case "run.finished" if data["status"] != "completed":
+                return [("ended", f"{run}: {data['status']}.")]
+            case "run.reported":
+                return self._report_lines(data)
         return []
 
-    async def _of_schedule(self, change: str, data: Json) -> Lines:
-        id = data["schedule_id"]
-        if change == "created":
-            schedule = await self._client.get(f"schedules/{id}")
-            self._names[id] = schedule["name"]
-            return [("schedule", f"{schedule['name']}: {schedule['description']}.")]
-        name = self._names[id]
-        match change:
-            case "skipped" if "blocking_run_id" in data:
-                return [("skipped", f"{name}: {self._names[data['blocking_run_id']]} is still going.")]
-            case "missed":
-                return [("missed", f"{name}: {OCCURRENCES['clock_away']}")]
-            case "paused":
-                return [("paused", f"{name}: {PAUSES[data['reason']][0]}")]
-            case "resumed":
-                return [("resumed", f"{name} goes on from its next time.")]
-        return []
-
-    def _of_run(self, change: str, data: Json) -> Lines:
-        if change == "declared":
-            return self._of_new_run(data)
-        name = self._names[data["run_id"]]
-        match change:
-            case "verdicts_received":
-                return [("progress", f"{name}: {data['verdict_count']} of {self._scenario_count} graded.")]
-            case "finished" if data["status"] != "completed":
-                return [("ended", f"{name}: {data['status']}.")]
-            case "reported":
-                return self._of_report(name, data)
-        return []
-
-    def _of_new_run(self, data: Json) -> Lines:
-        self._run_count += 1
-        self._trial_left -= data["charged_to"] == "trial"
-        name = self._names[data["run_id"]] = f"run {self._run_count}"
-        schedule = self._names[data["schedule_id"]]
-        return [("fired", f"{schedule} started {name}. Trial runs left: {self._trial_left}.")]
-
-    def _of_report(self, name: str, data: Json) -> Lines:
+    def _report_lines(self, data: Json) -> list[tuple[str, str]]:
         passed = sum(each["verdict"] == "pass" for each in data["verdicts"])
-        score = f"{name}: {passed} of {len(data['verdicts'])} pass"
+        score = f"{self._names[data['run_id']]}: {passed} of {len(data['verdicts'])} pass"
         if not (comparison := data.get("comparison")):
             return [("report", f"{score}.")]
         previous = self._names[comparison["previous_run_id"]]
-        changed = [(way, scenario) for way in ("regressed", "fixed") for scenario in comparison[way]]
-        return [
-            ("report", f"{score}. Since {previous}:" if changed else f"{score}, as in {previous}."),
-            *changed,
-        ]
+        changed = [(change, scenario) for change in ("regressed", "fixed") for scenario in comparison[change]]
+        summary = f"{score}. Since {previous}:" if changed else f"{score}, as in {previous}."
+        return [("report", summary), *changed]

@@ -26,12 +26,12 @@ class Job:
 
 @dataclass
 class Jobs:
-    """The job with the number `stalling` waits after its first slice, until `may_go_on` is set."""
+    """The job with the number `slow_job`, counted from 1, waits after its first slice until `unblocked` is set."""
 
     client: Client
     bot: SupportBot
-    stalling: int | None = None
-    may_go_on: asyncio.Event = field(default_factory=asyncio.Event)
+    slow_job: int | None = None
+    unblocked: asyncio.Event = field(default_factory=asyncio.Event)
     _by_key: dict[str, Job] = field(default_factory=dict)
 
     @property
@@ -41,8 +41,8 @@ class Jobs:
     def start(self, key: str, id: str, scenarios: Sequence[str]) -> Job:
         """A key that was seen before gives the job that it started then."""
         if key not in self._by_key:
-            stalls = len(self._by_key) + 1 == self.stalling
-            self._by_key[key] = Job(id, asyncio.create_task(self._work(id, scenarios, stalls)))
+            is_slow = len(self._by_key) + 1 == self.slow_job
+            self._by_key[key] = Job(id, asyncio.create_task(self._work(id, scenarios, is_slow)))
         return self._by_key[key]
 
     def find(self, id: str) -> Job | None:
@@ -55,13 +55,13 @@ class Jobs:
     async def close(self) -> None:
         await asyncio.gather(*map(self.stop, self._by_key.values()))
 
-    async def _work(self, id: str, scenarios: Sequence[str], stalls: bool) -> None:
+    async def _work(self, id: str, scenarios: Sequence[str], is_slow: bool) -> None:
         for first in range(0, len(scenarios), _SLICE):
             await asyncio.sleep(_SLICE_SECONDS)  # Stands for the time that a model takes.
             verdicts = [self._verdict(scenario) for scenario in scenarios[first : first + _SLICE]]
             await self.client.post(f"runs/{id}/results", {"verdicts": verdicts})
-            if stalls:
-                await self.may_go_on.wait()
+            if is_slow:
+                await self.unblocked.wait()
         await self.client.post(f"runs/{id}/results", {"status": "completed"})
 
     def _verdict(self, scenario: str) -> Json:

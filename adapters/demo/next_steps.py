@@ -8,20 +8,20 @@ from pathlib import Path
 import typer
 
 from timekept.adapters.demo.agent import SLUG
-from timekept.adapters.demo.narrator import heading
-from timekept.adapters.demo.stage import WORKSPACE, Stage
-from timekept.adapters.demo.story import NIGHTLY
+from timekept.adapters.demo.environment import WORKSPACE, Environment
+from timekept.adapters.demo.event_printer import heading
+from timekept.adapters.demo.walkthrough import NIGHTLY
 from timekept.application.use_cases.sessions import LINK_LIFE
 
 
-async def advise(stage: Stage) -> None:
-    admin = stage.admin
+async def print_next_steps(env: Environment) -> None:
+    admin = env.admin
     last_run = (await admin.oldest_first("runs"))[-1]
     skip = next(each for each in await admin.oldest_first("occurrences") if each["outcome"] == "skipped")
     minutes = LINK_LIFE // timedelta(minutes=1)
-    advice = {
+    sections = {
         f"Open the agent's page. The link signs you in, and works once, within {minutes} minutes:": [
-            stage.link()
+            env.link()
         ],
         "Or paste this into another terminal,": [
             f'export PATH={shlex.quote(str(_program_folder()))}:"$PATH"',
@@ -39,7 +39,7 @@ async def advise(stage: Stage) -> None:
             f"timekept agent show {SLUG}",
         ],
     }
-    for title, lines in advice.items():
+    for title, lines in sections.items():
         heading(title)
         for line in lines:
             typer.echo(f"  {line}")

@@ -8,19 +8,19 @@ import typer
 import uvloop
 
 from timekept.adapters import logs
-from timekept.adapters.demo import story
-from timekept.adapters.demo.advice import advise
+from timekept.adapters.demo import walkthrough
 from timekept.adapters.demo.checks import run_checks
 from timekept.adapters.demo.client import DemoFailed
-from timekept.adapters.demo.narrator import heading
-from timekept.adapters.demo.stage import Stage, set_up
+from timekept.adapters.demo.environment import Environment, set_up
+from timekept.adapters.demo.event_printer import heading
+from timekept.adapters.demo.next_steps import print_next_steps
 
-_MAX_STORY_SECONDS = 120
+_MAX_SECONDS = 120
 
 
 def run(*, once: bool) -> None:
-    """Raises DemoFailed unless all went as it should."""
-    logs.configure("error")  # The story's pause is a warning, and the narration tells it better.
+    """Raises DemoFailed if a step or a check fails."""
+    logs.configure("error")  # The demo prints the schedule's pause itself, so its warning is not logged.
     try:
         uvloop.run(_until_signalled(once))
     except aiohttp.ClientError as error:
@@ -31,41 +31,41 @@ async def _until_signalled(once: bool) -> None:
     signalled = asyncio.Event()
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(each, signalled.set)
-    async with set_up() as stage:
-        # Only the performance is cancelled, so that no signal can cut the clearing up short.
-        performance = asyncio.create_task(_perform(stage, once))
+    async with set_up() as env:
+        # A signal cancels only this task, so that it cannot interrupt the cleanup.
+        running = asyncio.create_task(_run_demo(env, once))
         ending = asyncio.create_task(signalled.wait())
-        await asyncio.wait([performance, ending], return_when=asyncio.FIRST_COMPLETED)
-        performance.cancel()
+        await asyncio.wait([running, ending], return_when=asyncio.FIRST_COMPLETED)
+        running.cancel()
         ending.cancel()
-        await asyncio.wait([performance, ending])
-        if not performance.cancelled():
-            performance.result()
+        await asyncio.wait([running, ending])
+        if not running.cancelled():
+            running.result()
         elif once:
             raise DemoFailed("The demo was stopped before its checks.")
 
 
-async def _perform(stage: Stage, once: bool) -> None:
-    typer.echo(f"Timekept is serving at {stage.admin.url}, on SQLite in a temporary folder.")
+async def _run_demo(env: Environment, once: bool) -> None:
+    typer.echo(f"Timekept is serving at {env.admin.url}, on SQLite in a temporary folder.")
     typer.echo("Each line with a time tells an event from its log.")
     try:
-        async with asyncio.timeout(_MAX_STORY_SECONDS):
-            await story.play(stage)
+        async with asyncio.timeout(_MAX_SECONDS):
+            await walkthrough.run(env)
     except TimeoutError:
-        raise DemoFailed(f"The story did not reach its end in {_MAX_STORY_SECONDS} seconds.") from None
+        raise DemoFailed(f"The demo did not finish in {_MAX_SECONDS} seconds.") from None
     if once:
-        await _check(stage)
+        await _check(env)
     else:
-        await advise(stage)
+        await print_next_steps(env)
         await asyncio.Event().wait()
 
 
-async def _check(stage: Stage) -> None:
+async def _check(env: Environment) -> None:
     heading("Checks")
-    claims = await run_checks(stage)
+    claims = await run_checks(env)
     for claim, holds in claims.items():
-        mark = typer.style("ok    ", fg="green") if holds else typer.style("FAILED", fg="red")
-        typer.echo(f"  {mark}  {claim}")
+        result = typer.style("ok    ", fg="green") if holds else typer.style("FAILED", fg="red")
+        typer.echo(f"  {result}  {claim}")
     if not all(claims.values()):
         raise DemoFailed("A check failed.")
     typer.echo("\nAll checks passed.")

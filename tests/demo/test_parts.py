@@ -10,10 +10,10 @@ from yarl import URL
 
 from timekept.adapters import logs
 from timekept.adapters.cli.main import app
-from timekept.adapters.demo import story
+from timekept.adapters.demo import walkthrough
 from timekept.adapters.demo.agent import SLUG
-from timekept.adapters.demo.narrator import Narrator
-from timekept.adapters.demo.stage import WORKSPACE, set_up
+from timekept.adapters.demo.environment import WORKSPACE, set_up
+from timekept.adapters.demo.event_printer import EventPrinter
 from timekept.adapters.supervaizer.tokens import TOKEN_HEADER, Tokens
 from timekept.domain.agent.agent import Agent
 
@@ -21,8 +21,8 @@ from timekept.domain.agent.agent import Agent
 class Caller:
     """Calls the demo's agent with what the service would send."""
 
-    def __init__(self, stage, agent, api_key, tokens):
-        self.stage, self.agent, self.api_key, self.tokens = stage, agent, api_key, tokens
+    def __init__(self, env, agent, api_key, tokens):
+        self.env, self.agent, self.api_key, self.tokens = env, agent, api_key, tokens
         self.url = URL(agent.contact.endpoint)
 
     def headers(self, action="job.start", hours_ago=0):
@@ -37,7 +37,7 @@ class Caller:
             "idempotency_key": key,
             "job_id": job_id,
         }
-        post = self.stage.admin.http.post
+        post = self.env.admin.http.post
         async with post(
             self.url, json={"id": 1, "params": params}, headers=headers or self.headers()
         ) as reply:
@@ -46,15 +46,15 @@ class Caller:
 
 def with_a_caller(test):
     async def run():
-        async with set_up() as stage:
-            service = stage.service
+        async with set_up() as env:
+            service = env.service
             agent = await service.app.get(Agent, WORKSPACE, SLUG)
             keys = await service.app.read(lambda: service.vault.get([agent.stream]))
             tokens = Tokens(
-                stage.admin.url,
+                env.admin.url,
                 await service.app.read(lambda: service.app.storage.signing_keys.current("token")),
             )
-            await test(Caller(stage, agent, keys[agent.stream], tokens))
+            await test(Caller(env, agent, keys[agent.stream], tokens))
 
     asyncio.run(run())
 
@@ -68,7 +68,7 @@ def test_the_agent_makes_one_job_for_one_idempotency_key():
             "job-1",
             "job-3",
         ]
-        assert caller.stage.jobs.ids == ["job-1", "job-3"]
+        assert caller.env.jobs.ids == ["job-1", "job-3"]
 
     with_a_caller(test)
 
@@ -95,34 +95,36 @@ def test_the_agent_starts_nothing_without_its_api_key_and_a_good_token():
             assert body["error"]["code"] == -32030
         status, _ = await caller.start(headers={**good, "X-API-Key": "stale"})
         assert status == 401
-        assert caller.stage.jobs.ids == []
+        assert caller.env.jobs.ids == []
 
     with_a_caller(test)
 
 
-def test_the_narrator_does_not_wait_for_an_event_that_came_before_its_turn():
+def test_the_printer_does_not_wait_for_an_event_that_came_before_its_turn():
     async def events():
         for topic, number in [("early", 1), ("early", 2), ("late", 3)]:
             yield {"type": f"timekept.{topic}", "time": "2027-03-01T06:00:00Z", "data": {"number": number}}
 
     async def listen():
-        narrator = Narrator(None, events())
-        return [await narrator.until("late"), await narrator.until("early", 2)]
+        printer = EventPrinter(None, events())
+        return [await printer.until("late"), await printer.until("early", 2)]
 
     assert asyncio.run(listen()) == [{"number": 3}, {"number": 2}]
 
 
-def test_the_checks_fail_when_the_story_did_not_happen(monkeypatch):
-    async def only_schedule(stage):
+def test_the_checks_fail_when_the_walkthrough_did_not_happen(monkeypatch):
+    async def only_schedule(env):
         calendar = {"kind": "interval", "seconds": 3600}
-        await stage.manager.post("schedules", {"agent": SLUG, "name": story.NIGHTLY, "calendar": calendar})
-        stage.jobs.start("a key", "a job that no schedule fired", [])
+        await env.manager.post(
+            "schedules", {"agent": SLUG, "name": walkthrough.NIGHTLY, "calendar": calendar}
+        )
+        env.jobs.start("a key", "a job that no schedule fired", [])
 
-    monkeypatch.setattr(story, "play", only_schedule)
+    monkeypatch.setattr(walkthrough, "run", only_schedule)
     monkeypatch.setattr(logs, "configure", lambda level: None)  # It would outlast this test.
 
     result = CliRunner().invoke(app, ["demo", "--once"])
 
     assert result.exit_code == 1
-    marks = [line.split()[0] for line in result.stdout.partition("Checks\n")[2].splitlines()]
-    assert marks == ["FAILED"] * 5 + ["ok"] * 2
+    results = [line.split()[0] for line in result.stdout.partition("Checks\n")[2].splitlines()]
+    assert results == ["FAILED"] * 5 + ["ok"] * 2
