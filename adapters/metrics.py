@@ -21,7 +21,7 @@ from timekept.domain.schedule.events import (
 )
 
 _LATENESS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-_NOTABLE = {ScheduleCorrected, ScheduleSkipped, ScheduleMissed, SchedulePaused, RunFinished, RunOverdue}
+_RECORDED = {ScheduleCorrected, ScheduleSkipped, ScheduleMissed, SchedulePaused, RunFinished, RunOverdue}
 log = structlog.get_logger()
 
 
@@ -73,16 +73,16 @@ class PrometheusMetrics:
     def on_answer(self, run: Run, attempt: int, answer: Answer) -> None:
         if isinstance(answer, Failure):
             self._failures.labels(answer.reason).inc()
-            log.warning("job.start failed", **_about(run), reason=answer.reason, attempt=attempt)
+            log.warning("job.start failed", **_ids_of(run), reason=answer.reason, attempt=attempt)
         elif self._log_each_run:
-            log.debug("job started", **_about(run), attempt=attempt)
+            log.debug("job started", **_ids_of(run), attempt=attempt)
 
     def _on_commit(self, events: Sequence[AnyEvent]) -> None:
         if fired := list(map(type, events)).count(ScheduleFired):
             self._occurrences.labels("fired", "due").inc(fired)
         for event in events:
-            if type(event) in _NOTABLE:
-                self._note(event)
+            if type(event) in _RECORDED:
+                self._record(event)
 
     def render(self, status: Status) -> bytes:
         for reader in status.readers:
@@ -99,37 +99,37 @@ class PrometheusMetrics:
         self._unconfirmed.set(status.unconfirmed_backup_at is not None)
         return generate_latest(self._registry)
 
-    def _note(self, event: AnyEvent) -> None:
-        place = {"workspace": event.workspace, f"{event.TOPIC.partition('.')[0]}_id": event.aggregate_id}
+    def _record(self, event: AnyEvent) -> None:
+        ids = {"workspace": event.workspace, f"{event.TOPIC.partition('.')[0]}_id": event.aggregate_id}
         match event:
             case RunFinished():
                 self._finished.labels(event.status, event.reason).inc()
                 if event.status in FAILURES:
-                    log.warning("run failed", **place, status=event.status, reason=event.reason)
+                    log.warning("run failed", **ids, status=event.status, reason=event.reason)
                 elif self._log_each_run:
-                    log.debug("run finished", **place, status=event.status, reason=event.reason)
+                    log.debug("run finished", **ids, status=event.status, reason=event.reason)
             case ScheduleSkipped():
                 self._occurrences.labels("skipped", event.reason).inc()
             case ScheduleMissed():
                 self._occurrences.labels("missed", "clock_away").inc()
                 self._missed_at.labels("clock_away").set(event.at.timestamp())
-                log.warning("occurrences missed", **place, since=str(event.due_at), until=str(event.until))
+                log.warning("occurrences missed", **ids, since=str(event.due_at), until=str(event.until))
             case SchedulePaused():
                 self._pauses.labels(event.reason).inc()
                 self._paused_at.labels(event.reason).set(event.at.timestamp())
                 if event.due_at:
                     self._occurrences.labels("paused", event.reason).inc()
                 if event.reason not in PAUSES_BY_PEOPLE:
-                    log.warning("schedule paused itself", **place, reason=event.reason)
+                    log.warning("schedule paused itself", **ids, reason=event.reason)
             case ScheduleCorrected():
                 log.warning(
                     "schedule corrected after a wrong clock",
-                    **place,
+                    **ids,
                     was_decided_until=str(event.was_decided_until),
                 )
             case RunOverdue():
                 self._overdue.inc()
-                log.warning("run overdue", **place)
+                log.warning("run overdue", **ids)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"timekept_{name}", meaning, labels, registry=self._registry)
@@ -138,5 +138,5 @@ class PrometheusMetrics:
         return Gauge(f"timekept_{name}", meaning, labels, registry=self._registry)
 
 
-def _about(run: Run) -> dict[str, str]:
+def _ids_of(run: Run) -> dict[str, str]:
     return {"run_id": run.id, "workspace": run.workspace, "agent": run.agent}

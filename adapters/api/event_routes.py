@@ -9,7 +9,7 @@ from eventsourcing.persistence import Notification
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from timekept.adapters.api.middleware import Admitted, Limit, router
+from timekept.adapters.api.middleware import Authorized, Limit, router
 from timekept.application.errors import Unavailable
 from timekept.application.store.public_form import event_id, public_json
 from timekept.application.use_cases import events
@@ -27,7 +27,7 @@ ROUTERS = (readers,)
     "/events", response_model=Listing[dict[str, Any]], responses={200: {"content": {EVENT_STREAM: {}}}}
 )
 async def list_events(
-    access: Admitted,
+    access: Authorized,
     request: Request,
     after: Annotated[
         str | None, Query(description="An event's `id`, or `now`. From the first, if left out.")
@@ -54,12 +54,12 @@ async def list_events(
 
 
 @readers.get("/events/{event_id:path}", response_model=dict[str, Any])
-async def get_event(access: Admitted, event_id: str) -> Response:
+async def get_event(access: Authorized, event_id: str) -> Response:
     return Response(public_json(await events.get(access, event_id)), media_type="application/json")
 
 
 @readers.get("/runs/{id}/events")
-async def list_events_of_run(access: Admitted, id: str) -> Listing[dict[str, Any]]:
+async def list_events_of_run(access: Authorized, id: str) -> Listing[dict[str, Any]]:
     """The run's timeline, oldest first."""
     return Listing(items=await events.history(access, Run, id))
 
@@ -67,7 +67,7 @@ async def list_events_of_run(access: Admitted, id: str) -> Listing[dict[str, Any
 @readers.get(
     "/audit/export", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}}
 )
-async def export_history(access: Admitted) -> StreamingResponse:
+async def export_history(access: Authorized) -> StreamingResponse:
     """The workspace's whole history as JSON Lines, ending in a signed checkpoint."""
     headers = {"Content-Disposition": f'attachment; filename="{access.workspace}.jsonl"'}
     return StreamingResponse(await events.export(access), 200, headers, JSON_LINES)

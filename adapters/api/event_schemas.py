@@ -18,7 +18,7 @@ _NULL = {"type": "null"}
 
 @cache
 def documents() -> dict[str, Schema]:
-    """By file name. The AsyncAPI document refers to the others as its neighbours."""
+    """By file name. The AsyncAPI document refers to the others by relative paths."""
     return {ASYNCAPI: _asyncapi(), **{file_name(topic): _event(topic) for topic in sorted(EVENTS)}}
 
 
@@ -63,7 +63,7 @@ def _data(topic: str) -> Schema:
 
 
 def _published(schema: Schema, definitions: Schema, name: str = "") -> Schema:
-    """Free of class names, and open to new fields. A field without a value is left out, never null."""
+    """Inline the references and allow new fields. A field without a value is left out, never null."""
     if "$ref" in schema:
         return _published(definitions[schema["$ref"].rpartition("/")[2]], definitions, name)
     result = {keyword: schema[keyword] for keyword in _PUBLISHED_KEYWORDS if keyword in schema}

@@ -1,4 +1,4 @@
-"""What every keyed request passes, in this order: its key, its workspace, its role, then its body."""
+"""Checks an API request's key, then its workspace, then its role, and only then reads its body."""
 
 import re
 from collections.abc import Callable, Coroutine
@@ -29,27 +29,35 @@ _ID = re.compile(ID_PATTERN)
 _OFFSET_AFTER_A_SPACE = re.compile(r"(?<=\d) (?=\d\d:\d\d$)")
 
 
-def _with_its_plus(time: object) -> object:
+def _restore_plus(time: object) -> object:
     """A query reads the + of an offset as a space, unless it is sent as %2B."""
     return _OFFSET_AFTER_A_SPACE.sub("+", time) if isinstance(time, str) else time
 
 
-QueryInstant = Annotated[Instant, BeforeValidator(_with_its_plus)]
+QueryInstant = Annotated[Instant, BeforeValidator(_restore_plus)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Cursor = Annotated[str | None, Query(pattern=POSITION_CURSOR, description="The `next` of the page before.")]
 Id = Annotated[str | None, Query(pattern=ID_PATTERN)]
-PAGE = DEFAULT_PAGE
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
-class _ReadRequest(Request):
+class _Page(BaseModel):
+    limit: Limit = DEFAULT_PAGE
+    cursor: Cursor = None
+
+
+Page = Annotated[_Page, Query()]
+
+
+class _ParsedRequest(Request):
     """A request whose body has been read and checked."""
 
     def __init__(self, request: Request, raw: bytes, parsed: Any) -> None:
         # A body is JSON whatever it claims, so `curl -d` works. Keys are not cookies, so no other site can use that.
         headers = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-        if request.method == "GET":  # A blank filter or cursor is none. A command's may be a slip.
+        # A blank filter counts as absent. In a command it is refused, since it could widen the command's effect.
+        if request.method == "GET":
             given = [(name, value) for name, value in request.query_params.items() if value]
             request.scope["query_string"] = urlencode(given).encode()
         super().__init__(request.scope, request.receive)
@@ -62,32 +70,28 @@ class _ReadRequest(Request):
         return self._parsed
 
 
-class _KeyedRoute(APIRoute):
+class _AuthorizedRoute(APIRoute):
     roles: ClassVar[tuple[CallerRole, ...]] = ()
-    largest_body: ClassVar[int] = MAX_BODY
-    agents_words: ClassVar[bool] = False
+    max_body: ClassVar[int] = MAX_BODY
+    repair_body: ClassVar[bool] = False
 
     def get_route_handler(self) -> Handler:
         handle, parameters = super().get_route_handler(), self._query_parameters()
 
         async def guarded(request: Request) -> Response:
             service: Service = request.app.state.service
-            access = await self._admit(service, request)
-            raw = (
-                await read_body(request, self.largest_body)
-                if request.method not in ("GET", "DELETE")
-                else b""
-            )
+            access = await self._authorize(service, request)
+            raw = b"" if request.method in ("GET", "DELETE") else await read_body(request, self.max_body)
             if idempotency := _idempotency(access, request, raw):
                 access = Access(service, access.caller, access.workspace, idempotency)
             request.scope["timekept.access"] = access
-            body = _parse(raw, self.agents_words)
+            body = _parse(raw, self.repair_body)
             # Ignoring a misplaced `agent` would pause a whole workspace, and a misspelt filter would list too much.
             _check_query(request, parameters)
             if self.body_field is None and body not in (None, {}):
                 raise Invalid("body", "must be empty, since this call takes none")
             try:
-                return await handle(_ReadRequest(request, raw, body))
+                return await handle(_ParsedRequest(request, raw, body))
             except AlreadyDone as done:
                 return Response(
                     done.body, self.status_code or 200, {"Idempotent-Replayed": "true"}, "application/json"
@@ -105,11 +109,11 @@ class _KeyedRoute(APIRoute):
                 names.append(parameter.alias)
         return names
 
-    async def _admit(self, service: Service, request: Request) -> Access:
+    async def _authorize(self, service: Service, request: Request) -> Access:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() not in ("bearer", "api-key") or not key.strip():
             raise Unauthenticated("Send a key in the header Authorization: Bearer <key>.")
-        caller = await caller_with_key(service, _as_typed(key).strip())
+        caller = await caller_with_key(service, _as_utf8(key).strip())
         if caller is None:
             raise Unauthenticated("The key is not known, or has been revoked.")
         for name, value in request.path_params.items():
@@ -121,14 +125,14 @@ class _KeyedRoute(APIRoute):
         return access
 
 
-class _Admitted(HTTPBearer):
-    """Hands a route what the middleware found, and tells OpenAPI of the key."""
+class _AccessFromScope(HTTPBearer):
+    """Gives a route the access that the middleware checked, and declares the bearer key in OpenAPI."""
 
     async def __call__(self, request: HTTPConnection) -> Any:
         return request.scope["timekept.access"]
 
 
-Admitted = Annotated[Access, Security(_Admitted(scheme_name="key"))]
+Authorized = Annotated[Access, Security(_AccessFromScope(scheme_name="key"))]
 _PROBLEM = {
     "description": "A problem, with a stable `code`.",
     "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
@@ -136,15 +140,15 @@ _PROBLEM = {
 
 
 def router(
-    *roles: CallerRole, prefix: str = WORKSPACE, largest_body: int = MAX_BODY, agents_words: bool = False
+    *roles: CallerRole, prefix: str = WORKSPACE, max_body: int = MAX_BODY, repair_body: bool = False
 ) -> APIRouter:
-    """Routes for these roles, and for the admin. A body of `agents_words` is repaired rather than refused."""
-    settings = {"roles": roles, "largest_body": largest_body, "agents_words": agents_words}
-    route = type("KeyedRoute", (_KeyedRoute,), settings)
+    """Routes for these roles, and for the admin. With `repair_body`, broken characters are replaced, not refused."""
+    settings = {"roles": roles, "max_body": max_body, "repair_body": repair_body}
+    route = type("AuthorizedRoute", (_AuthorizedRoute,), settings)
     return APIRouter(prefix=prefix, route_class=route, responses={"4XX": _PROBLEM, 503: _PROBLEM})
 
 
-def _as_typed(header: str) -> str:
+def _as_utf8(header: str) -> str:
     """Headers arrive read as Latin-1, and most clients send UTF-8."""
     try:
         return header.encode("latin-1").decode()
@@ -152,10 +156,10 @@ def _as_typed(header: str) -> str:
         return header
 
 
-def _parse(raw: bytes, agents_words: bool) -> Any:
+def _parse(raw: bytes, repair_body: bool) -> Any:
     if not raw:
         return None
-    if agents_words:  # A refusal would raise in the agent's code, which does not send again.
+    if repair_body:  # A refusal would raise in the agent's code, which does not send again.
         return parse_json("body", repaired_json(raw), allow_nan=True)
     try:
         return parse_json("body", raw.decode("utf-8-sig"))

@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from timekept.adapters.api import event_schemas
-from timekept.adapters.api.middleware import PAGE, Admitted, Cursor, Limit, router
+from timekept.adapters.api.middleware import Authorized, Page, router
 from timekept.adapters.web import problems
 from timekept.application.ports.secrets import Purpose
 from timekept.application.use_cases import keys, restoring, status
@@ -61,60 +61,58 @@ async def get_schema(name: str) -> dict[str, Any]:
 
 
 @scrapers.get("/metrics", response_class=PlainTextResponse)
-async def metrics(access: Admitted) -> Response:
+async def metrics(access: Authorized) -> Response:
     return Response(
         access.service.metrics.render(await status.of(access.service)), media_type=CONTENT_TYPE_PLAIN_0_0_4
     )
 
 
 @anybody.get("/me")
-async def who_am_i(access: Admitted) -> status.Identity:
+async def who_am_i(access: Authorized) -> status.Identity:
     return status.identity(access)
 
 
 @monitors.get("/status")
-async def get_status(access: Admitted) -> status.Status:
+async def get_status(access: Authorized) -> status.Status:
     return await status.of(access.service)
 
 
 @admins.post("/keys", status_code=201)
-async def issue_monitor_key(access: Admitted, body: keys.NewMonitorKey) -> keys.IssuedKey:
+async def issue_monitor_key(access: Authorized, body: keys.NewMonitorKey) -> keys.IssuedKey:
     """A key for the whole service that reads only `/metrics` and `/v1/status`."""
     return await keys.issue(access, body)
 
 
 @admins.get("/keys")
-async def list_monitor_keys(
-    access: Admitted, limit: Limit = PAGE, cursor: Cursor = None
-) -> Listing[keys.KeyResource]:
-    return await keys.page(access, limit, cursor)
+async def list_monitor_keys(access: Authorized, page: Page) -> Listing[keys.KeyResource]:
+    return await keys.page(access, page.limit, page.cursor)
 
 
 @admins.delete("/keys/{id}", status_code=204)
-async def revoke_monitor_key(access: Admitted, id: str) -> None:
+async def revoke_monitor_key(access: Authorized, id: str) -> None:
     await keys.revoke(access, id)
 
 
 @admins.post("/projections/rebuild", status_code=202)
-async def rebuild_projections(access: Admitted, body: status.Rebuild | None = None) -> status.Status:
+async def rebuild_projections(access: Authorized, body: status.Rebuild | None = None) -> status.Status:
     """Begin a rebuild. Its progress is in the status."""
     return await status.rebuild(access, body or status.Rebuild())
 
 
 @admins.post("/audit-keys", status_code=201)
-async def rotate_seal_key(access: Admitted) -> status.SealKey:
+async def rotate_seal_key(access: Authorized) -> status.SealKey:
     """Seal with a new key from now on. Old seals still verify."""
     return await status.rotate_seal_key(access)
 
 
 @admins.post("/events/republish", status_code=202)
-async def republish_events(access: Admitted) -> status.Status:
+async def republish_events(access: Authorized) -> status.Status:
     """Send the whole log to NATS again."""
     return await status.republish(access)
 
 
 @admins.post("/restore/confirm")
-async def confirm_restore(access: Admitted) -> restoring.Confirmation:
+async def confirm_restore(access: Authorized) -> restoring.Confirmation:
     """Let a served backup call agents, webhooks and NATS."""
     return await restoring.confirm(access)
 

@@ -1,4 +1,4 @@
-"""The connection to NATS, and its failures in words that name the cause."""
+"""The connection to NATS, and error messages that name the cause of a failure."""
 
 import asyncio
 import ssl
@@ -20,7 +20,7 @@ _OFF_FOR_ACCOUNT, _OFF_FOR_SERVER = 10039, 10076
 class Connection(Client):
     def __init__(self) -> None:
         super().__init__()
-        self.reported: Exception | None = None  # The server refuses some things apart from any reply.
+        self.reported: Exception | None = None  # The last error that the server sent outside a reply.
         self._has_jetstream = False
         self._refusal: Exception | None = None
 
@@ -55,7 +55,7 @@ class Connection(Client):
 
     async def _note_error(self, error: Exception) -> None:
         self.reported = error
-        if type(error) is nats.errors.Error:  # The client gives the server's own words this type.
+        if type(error) is nats.errors.Error:  # The client uses this exact type for the server's errors.
             self._refusal = error
 
     async def _process_info(self, info: dict[str, Any], initial_connection: bool = False) -> None:

@@ -42,8 +42,8 @@ class JetStream:
             return StreamState(info.config.description or "", info.state.last_seq, max_size)
 
     async def publish(self, messages: Sequence[Message]) -> Published:
-        # Acknowledgements cost more than messages. Those of the first and the last prove the ones between,
-        # if the stream grew by just that many. If not, all go again, and the stream drops the repeats.
+        # Acknowledgements are costly, so only the first and the last message ask for one. If the stream grew by
+        # exactly the batch's size, all arrived. Otherwise all are sent again, and the stream drops the duplicates.
         ends = await self._send(messages, acknowledged={0, len(messages) - 1})
         if (
             len(ends) == 2
@@ -131,12 +131,8 @@ class JetStream:
         async with self._connecting:
             if self._client is None or self._context is None or not self._client.is_connected:
                 await self.close()
-                self._client, self._context, self._subscription, self._consumer = (
-                    Connection(),
-                    None,
-                    None,
-                    None,
-                )
+                self._client = Connection()
+                self._context = self._subscription = self._consumer = None
                 await self._client.open(self._options)
                 self._context = self._client.jetstream(timeout=TIMEOUT_SECONDS)
             return self._client, self._context

@@ -58,7 +58,7 @@ async def ensure_consumer(client: Client, context: JetStreamContext, settings: S
             STREAM,
             durable_name=CONSUMER,
             filter_subject=_FIRINGS,
-            # Whatever came before is the sweep's, and must not hold up what fires next.
+            # The sweep starts earlier firings, so they must not delay new ones here.
             deliver_policy=api.DeliverPolicy.NEW,
             ack_policy=api.AckPolicy.EXPLICIT,
             max_ack_pending=max_ack_pending,
@@ -92,7 +92,7 @@ async def _add_stream(context: JetStreamContext, settings: Settings) -> api.Stre
 
 
 async def _within_account(context: JetStreamContext, size: int, replicas: int) -> int:
-    """Newer servers count a message before they discard an old one, so a stream that fills its account jams."""
+    """Newer servers count a message before they discard an old one, so a stream that fills its account stops."""
     with suppress(nats.errors.Error):  # A user may have no permission to ask.
         account = await context.account_info()
         tier = (account.tiers or {}).get(f"R{replicas}")
@@ -102,15 +102,15 @@ async def _within_account(context: JetStreamContext, size: int, replicas: int) -
     return size
 
 
-async def _halve_until_accepted(add: Callable[[int], Awaitable[T]], size: int, least: int) -> T:
+async def _halve_until_accepted(add: Callable[[int], Awaitable[T]], size: int, min_size: int) -> T:
     """A server tells its own limits only to the system account, so the way to learn them is to be refused."""
     while True:
         try:
             return await add(size)
         except APIError as error:
-            if size <= least or not _is_too_large(error):
+            if size <= min_size or not _is_too_large(error):
                 raise
-        size = max(size // 2, least)
+        size = max(size // 2, min_size)
 
 
 def _is_too_large(error: APIError) -> bool:
@@ -137,7 +137,7 @@ async def _consumer_state(client: Client) -> ConsumerState:
                 f"NATS: the consumer {CONSUMER} brings no firings because of its {name}. "
                 "Delete it, and Timekept makes it again."
             )
-    # A fetch that runs into max_ack_pending keeps what it has until its time is up.
+    # A fetch that reaches max_ack_pending returns its messages only when it times out.
     limits = (config.get("max_batch", 0), config.get("max_ack_pending", 0), _MAX_ACK_PENDING)
     return ConsumerState(
         max_batch=min(limit for limit in limits if limit > 0),

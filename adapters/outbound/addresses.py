@@ -37,7 +37,7 @@ class AddressRules:
         return f"{ip} is a loopback or private address; an admin can allow it with --allow-networks"
 
     async def check(self, field: str, url: str) -> str:
-        """A name that does not resolve yet is let through."""
+        """Return the URL unless its address is refused. A name that does not resolve yet is accepted."""
         parsed = web_url(field, url)
         for address in await _addresses(parsed.raw_host or ""):
             if objection := self.objection(address):
@@ -45,7 +45,7 @@ class AddressRules:
         return str(parsed)
 
     def session(self) -> aiohttp.ClientSession:
-        """A client that judges the very address to which it is about to connect."""
+        """A client that checks each resolved address just before it connects."""
         connector = aiohttp.TCPConnector(
             limit=0,
             socket_factory=self._socket,

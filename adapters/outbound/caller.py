@@ -13,7 +13,7 @@ from yarl import URL
 
 from timekept.adapters.outbound.addresses import AddressRules
 from timekept.adapters.outbound.channel import Channel
-from timekept.adapters.outbound.heartbeat import MAX_MISSED_BEATS, heard_a_beat
+from timekept.adapters.outbound.heartbeat import MAX_MISSED_BEATS, received_heartbeat
 from timekept.adapters.outbound.transport import NEVER_SENT, Reply
 from timekept.application.errors import Unavailable
 from timekept.application.workers.loop import IDLE
@@ -38,7 +38,7 @@ class Caller:
         self._channel: Channel | None = None
         self._settled = asyncio.Event()  # The process is ready, or failed to start.
         self._running: asyncio.Task[None] | None = None
-        self._failures = 0  # Of processes, since one last ran steadily.
+        self._failures = 0  # The processes that have failed since one last ran steadily.
         self._problem = "was stopped"
         if start_now:
             self.warm_up()
@@ -66,7 +66,7 @@ class Caller:
                 channel.send((number, None))
 
     async def check(self) -> float:
-        """A loop's step, which fails while a process is wanted and none works."""
+        """A health check for the node's loops. It fails while a process is needed and none works."""
         if self._running:
             await self._settled.wait()
             if self._channel is None or self._failures >= _MAX_FAILURES:
@@ -96,7 +96,7 @@ class Caller:
             self._settled.set()
 
     async def _run_process(self) -> str:
-        """Returns what went wrong with it."""
+        """Run one process until it fails, and return the cause."""
         with ExitStack() as ours:
             with ExitStack() as theirs:
                 our_end, their_end = socket.socketpair()
@@ -117,9 +117,8 @@ class Caller:
             finally:
                 with suppress(ProcessLookupError):
                     process.kill()
-                with suppress(
-                    TimeoutError
-                ):  # A process that is stuck in the kernel dies only when it returns.
+                # A process that is stuck in the kernel dies only when its system call returns.
+                with suppress(TimeoutError):
                     await asyncio.wait_for(process.wait(), _EXIT_SECONDS)
         return "stopped answering" if froze else f"ended with exit code {process.returncode}"
 
@@ -141,12 +140,12 @@ class Caller:
                 self._answer(number, NO_ANSWER)
 
     async def _until_silent(self, beats: int) -> None:
-        # It cannot beat until it has loaded its code, so a slow machine gets longer with each try.
+        # The process sends no heartbeat until it has loaded its code, so each retry allows it more time.
         left = MAX_MISSED_BEATS * min(2 + self._failures, _MAX_START_FACTOR)
         heard = 0
         while left:
             left -= 1
-            if await heard_a_beat(beats):
+            if await received_heartbeat(beats):
                 left, heard = MAX_MISSED_BEATS, heard + 1
             if heard >= STEADY_AFTER_BEATS:
                 self._failures = 0

@@ -49,7 +49,7 @@ async def _serve() -> None:
     async def call(number: int, url: str, headers: tuple[tuple[str, str], ...], body: bytes) -> None:
         try:
             channel.send((number, await transport.post(URL(url, encoded=True), CIMultiDict(headers), body)))
-        except Exception as error:  # Only its kind, since its text may quote a header.
+        except Exception as error:  # Only its type is logged, since its text may quote a header.
             log.error("call failed", problem=type(error).__name__)
             channel.send((number, OUR_FAULT))
         del calls[number]

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 BEAT_SECONDS = 0.5
 MAX_MISSED_BEATS = 10
-_MAX_BUSY_BEATS = 120  # A turn of the event loop that takes a minute is taken for an endless one.
+_MAX_BUSY_BEATS = 120  # An iteration of the event loop that takes a minute counts as frozen.
 _MIN_CPU_SECONDS = 0.001
 
 
 def send_beats(pipe: int, loop: asyncio.AbstractEventLoop) -> None:
-    """Beat while the event loop turns, or while the process works through one long turn."""
+    """Send heartbeats while the event loop runs, or while one long iteration of it still uses the CPU."""
     turned = threading.Event()
     with suppress(OSError):  # The node is gone.
         while True:
@@ -30,8 +30,8 @@ def send_beats(pipe: int, loop: asyncio.AbstractEventLoop) -> None:
             turned.wait()
 
 
-async def heard_a_beat(pipe: int) -> bool:
-    """Wait for one beat's time. The pipe must not block.
+async def received_heartbeat(pipe: int) -> bool:
+    """Wait for one heartbeat interval. The pipe must not block.
 
     The node counts these waits rather than seconds, so a pause of its own is one missed beat at most.
     """

@@ -25,7 +25,7 @@ async def agent_page(context: PageContext, agent: str) -> Response:
     access = context.access
     found = await agents.get(access, agent)
     live = [each for each in found.schedules if each.status in ("active", "paused")]
-    # Where not all fit, the paused ones come before the newest: they wait for a person.
+    # If not all fit, paused schedules are shown first, since they need a person's attention.
     chosen = {each.id for each in sorted(live, key=lambda each: each.status != "paused")[:_CARDS]}
     cards = [each for each in reversed(live) if each.id in chosen]
     return await context.render(

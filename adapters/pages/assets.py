@@ -1,4 +1,4 @@
-"""The files in static/. A page names each with its digest, so a browser may keep it for good."""
+"""The files in static/. A page names each with its digest, so a browser may cache it indefinitely."""
 
 from functools import cache
 from hashlib import sha256

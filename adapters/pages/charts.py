@@ -1,4 +1,4 @@
-"""Where a chart's marks go, in percent of its width and height."""
+"""The positions of a chart's points, in percent of its width and height."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from timekept.application.use_cases.run_schemas import RunResource
 
 _MAX_CHARTS = 3
-_INSET = 2  # Keeps the first and the last mark clear of the edges.
+_INSET = 2  # Keeps the first and the last point clear of the edges.
 
 
 @dataclass(frozen=True)

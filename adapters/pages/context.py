@@ -16,7 +16,6 @@ from timekept.adapters.pages.cookies import Cookies, Notice
 from timekept.application.use_cases import sessions
 from timekept.application.use_cases.access import Access, Service
 from timekept.application.use_cases.idempotency import AlreadyDone, Idempotency
-from timekept.domain.errors import Refusal
 from timekept.domain.workspace.keys import Caller
 
 _HEADERS = {
@@ -30,7 +29,7 @@ _HEADERS = {
 }
 
 
-class _Made(Protocol):
+class _HasId(Protocol):
     @property
     def id(self) -> str: ...
 
@@ -53,7 +52,7 @@ class Context:
 
     @cached_property
     def access(self) -> Access:
-        assert self.caller, "The middleware lets nobody in without a session."
+        assert self.caller, "The middleware requires a session."
         return Access(self.service, self.caller, self.workspace)
 
     @property
@@ -99,19 +98,12 @@ class Context:
             self.cookies.leave_notice(response, Notice(notice, tone))
         return response
 
-    async def act(self, action: Awaitable[str | Response]) -> Response:
-        """Go back to the form's page with the action's words, or with why the state of things forbade it."""
-        back = self.form.get("back") or self.home
-        try:
-            outcome = await action
-            return outcome if isinstance(outcome, Response) else self.redirect(back, outcome)
-        except Refusal as refusal:
-            if type(refusal) is not Refusal:
-                raise
-            return self.redirect(back, refusal.message, "bad")
+    def back(self, notice: str, tone: str = "good") -> Response:
+        """Redirect to the page that the form was on."""
+        return self.redirect(self.form.get("back") or self.home, notice, tone)
 
-    async def once(self, make: Callable[[Access], Awaitable[_Made]]) -> str:
-        """Make something and return its id. Each form holds a nonce, so the same form sent twice makes one."""
+    async def create_once(self, make: Callable[[Access], Awaitable[_HasId]]) -> str:
+        """Create a resource and return its id. Each form holds a nonce, so sending it twice creates only one."""
         sent = orjson.dumps([self.access.caller.key_id, self.request.url.path, self.form])
         fingerprint = self.service.vault.fingerprint(sent)
         try:

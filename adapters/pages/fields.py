@@ -20,7 +20,7 @@ WHOLE_FORM = ""
 
 
 class Form:
-    """Fields are named as the API's are, such as `calendar.hour`, so that its errors find their place."""
+    """Fields are named as the API's are, such as `calendar.hour`, so that its errors map to them."""
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = values
@@ -68,7 +68,7 @@ class Form:
             self.errors[WHOLE_FORM] = refusal.message
 
     def reject(self, field: str, problem: str) -> None:
-        """The problem goes to the nearest field that the form has: that of `exclude.dates.2` to `exclude.dates`."""
+        """Record a problem under the form's nearest field, such as `exclude.dates` for `exclude.dates.2`."""
         problem = re.sub(r"^(Input|String|Tuple) should", "must", problem)
         problem = problem.replace("Field required", "is needed")
         problem = problem.replace("greater than or equal to", "at least")
@@ -118,8 +118,8 @@ def seconds_text(name: str, seconds: int | None) -> dict[str, str]:
 
 
 def json_object(text: str) -> dict[str, Any]:
-    deepest = MAX_NESTING - 1  # The API's body is one level.
-    parsed = parse_json("input", text.removeprefix("\ufeff"), deepest)
+    max_depth = MAX_NESTING - 1  # In the API, the body around the input takes one level.
+    parsed = parse_json("input", text.removeprefix("\ufeff"), max_depth)
     if not isinstance(parsed, dict):
         raise ValueError('must be a JSON object, such as {"topic": "refunds"}')
     return parsed

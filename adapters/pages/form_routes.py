@@ -54,9 +54,8 @@ async def start_run(context: PageContext, agent: str) -> Response:
     form = Form({name: context.form.get(name, "") for name in ("suite", "input", "mission_id")})
     if context.form and (body := form.build(runs.NewRun, agent=agent, **schedule_form.job_of(form))):
         try:
-            return context.redirect(
-                f"{context.home}/runs/{await context.once(partial(runs.start, body=body))}"
-            )
+            id = await context.create_once(partial(runs.start, body=body))
+            return context.redirect(f"{context.home}/runs/{id}")
         except Refusal as refusal:
             form.refuse(refusal)
             status = status_of(refusal)
@@ -85,7 +84,7 @@ async def _schedule_form(
             form.refuse(refusal)
             status = status_of(refusal)
     else:
-        await _mark_further_errors(context, form, slug, old)
+        await _add_preview_errors(context, form, slug, old)
     return await context.render(
         "schedule_form.html",
         status if saving else 200,
@@ -100,7 +99,7 @@ async def _schedule_form(
     )
 
 
-async def _mark_further_errors(context: Context, form: Form, slug: str, old: ScheduleResource | None) -> None:
+async def _add_preview_errors(context: Context, form: Form, slug: str, old: ScheduleResource | None) -> None:
     """Only a preview finds a wrong calendar, so one is made without the fields that could not be read."""
     rest = Form({**form.values, **dict.fromkeys(form.errors, "")})
     if body := schedule_form.body_of(rest, slug, old):
@@ -113,9 +112,9 @@ async def _mark_further_errors(context: Context, form: Form, slug: str, old: Sch
 async def _save(context: Context, body: ScheduleBody, old: ScheduleResource | None) -> Response:
     if old:
         whole = ScheduleBody(**dict(body))  # With every field given, a blank one clears.
-        id = await context.once(partial(schedules.replace, id=old.id, change=whole))
+        id = await context.create_once(partial(schedules.replace, id=old.id, change=whole))
     else:
-        id = await context.once(partial(schedules.create, body=body))
+        id = await context.create_once(partial(schedules.create, body=body))
     notice = "Schedule replaced." if old else "Schedule created."
     return context.redirect(f"{context.home}/agents/{body.agent}#schedule-{id}", notice)
 

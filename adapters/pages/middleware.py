@@ -1,4 +1,4 @@
-"""What every page request passes: its session, its workspace, then a form's CSRF token. Errors become pages."""
+"""Checks a page request's session, then its workspace, then its form's CSRF token. Errors become pages."""
 
 import re
 from collections.abc import Callable, Coroutine
@@ -39,7 +39,7 @@ Cursor = Annotated[str | None, Query(pattern=POSITION_CURSOR)]
 Id = Annotated[Annotated[str, Query(pattern=ID_PATTERN)] | None, BlankIsNone]
 
 
-class _OpenRoute(APIRoute):
+class PublicRoute(APIRoute):
     """Needs no session. Its forms are tied to a cookie that the sign-in page sets."""
 
     csrf_cookie: ClassVar[Cookie] = "visitor"
@@ -50,18 +50,21 @@ class _OpenRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             context = request.scope["timekept.context"] = Context(request)
             try:
-                if turned_away := await self._admit(context):
-                    return turned_away
+                if redirect := await self._authenticate(context):
+                    return redirect
                 if request.method == "POST":
                     await self._read_form(context)
                 return await handle(request)
             except Exception as error:
-                return await error_page(context, *_explained(error))
+                return await self._handle_error(context, error)
 
         return guarded
 
-    async def _admit(self, context: Context) -> Response | None:
+    async def _authenticate(self, context: Context) -> Response | None:
         return None
+
+    async def _handle_error(self, context: Context, error: Exception) -> Response:
+        return await error_page(context, *_status_and_message(error))
 
     async def _read_form(self, context: Context) -> None:
         raw = await read_body(context.request, MAX_BODY)
@@ -78,10 +81,10 @@ class _OpenRoute(APIRoute):
             )
 
 
-class _SignedInRoute(_OpenRoute):
+class SignedInRoute(PublicRoute):
     csrf_cookie = "session"
 
-    async def _admit(self, context: Context) -> Response | None:
+    async def _authenticate(self, context: Context) -> Response | None:
         request = context.request
         context.caller = await sessions.caller_of(context.service, context.cookies["session"])
         if context.caller is None:
@@ -96,8 +99,16 @@ class _SignedInRoute(_OpenRoute):
         return None
 
 
-def router(prefix: str = WORKSPACE, *, signed_in: bool = True) -> APIRouter:
-    route = _SignedInRoute if signed_in else _OpenRoute
+class ButtonRoute(SignedInRoute):
+    """Handles a button. If the current state forbids the action, the button's page shows the reason."""
+
+    async def _handle_error(self, context: Context, error: Exception) -> Response:
+        if type(error) is Refusal:
+            return context.back(error.message, "bad")
+        return await super()._handle_error(context, error)
+
+
+def router(prefix: str = WORKSPACE, route: type[PublicRoute] = SignedInRoute) -> APIRouter:
     return APIRouter(prefix=prefix, route_class=route, include_in_schema=False)
 
 
@@ -114,7 +125,7 @@ async def error_page(context: Context, status: int, message: str) -> Response:
     return await context.render("error.html", status, status=status, title=title, message=message)
 
 
-def _explained(error: Exception) -> tuple[int, str]:
+def _status_and_message(error: Exception) -> tuple[int, str]:
     if isinstance(error, Refusal):
         return problems.status_of(error), error.message
     if isinstance(error, RequestValidationError):

@@ -13,7 +13,8 @@ from timekept.domain.run.events import StartedBy
 from timekept.domain.run.run import Run, RunStatus
 
 router = middleware.router()
-ROUTERS = (router,)
+buttons = middleware.router(route=middleware.ButtonRoute)
+ROUTERS = (router, buttons)
 _PAGE = 25
 
 
@@ -46,7 +47,7 @@ async def run_page(context: PageContext, run: str) -> Response:
     return await context.render(
         "run.html",
         run=found,
-        steps=timeline.steps(history),
+        entries=timeline.entries(history),
         titles=await trends.schedule_titles(access, [found]),
         not_passed=verdicts.not_passed_so_far(history),
         report=report,
@@ -64,10 +65,7 @@ async def download_report(context: PageContext, run: str) -> Response:
     return Response(document, headers=headers, media_type="application/json")
 
 
-@router.post("/runs/{run}/cancel")
+@buttons.post("/runs/{run}/cancel")
 async def end_run(context: PageContext, run: str) -> Response:
-    async def action() -> str:
-        await runs.cancel(context.access, run)
-        return "The run has ended."
-
-    return await context.act(action())
+    await runs.cancel(context.access, run)
+    return context.back("The run has ended.")

@@ -1,4 +1,4 @@
-"""Between a schedule and the text in its form's fields."""
+"""Converts between a schedule and the text in its form's fields."""
 
 import re
 from datetime import datetime, timedelta
@@ -120,7 +120,7 @@ def _calendar_values(calendar: Calendar) -> dict[str, str]:
 
 
 def _instant(form: Form, name: str, before: datetime | None) -> datetime | None:
-    """The field shows whole seconds. Left alone, it keeps the fraction, so that an interval does not shift."""
+    """The field shows whole seconds. If unchanged, it keeps the old fraction, so that an interval does not shift."""
     typed = form.read(name, fields.instant)
     return before if before and typed == before.replace(microsecond=0) else typed
 

@@ -16,7 +16,8 @@ from timekept.domain.schedule.schedule import ScheduleStatus
 from timekept.projections import occurrences
 
 router = middleware.router()
-ROUTERS = (router,)
+buttons = middleware.router(route=middleware.ButtonRoute)
+ROUTERS = (router, buttons)
 _PAGE = 25
 
 
@@ -53,47 +54,34 @@ async def history_page(
         form=form,
         cursor=cursor,
         explanation=explanation,
-        evidence=timeline.steps(sorted(explanation.events, key=timeline.time_of)) if explanation else [],
+        evidence=timeline.entries(sorted(explanation.events, key=timeline.time_of)) if explanation else [],
     )
 
 
-@router.post("/schedules/{schedule}/pause")
+@buttons.post("/schedules/{schedule}/pause")
 async def pause(context: PageContext, schedule: str) -> Response:
-    async def action() -> str:
-        await schedules.pause(context.access, schedule)
-        return "Schedule paused."
-
-    return await context.act(action())
+    await schedules.pause(context.access, schedule)
+    return context.back("Schedule paused.")
 
 
-@router.post("/schedules/{schedule}/resume")
+@buttons.post("/schedules/{schedule}/resume")
 async def resume(context: PageContext, schedule: str) -> Response:
-    async def action() -> str:
-        if start_at := (await schedules.resume(context.access, schedule)).next_start_at:
-            return (
-                f"Schedule resumed. Its next run is on {wording.utc(start_at, context.service.app.clock())}."
-            )
-        return "The schedule has no time left, so it is completed."
-
-    return await context.act(action())
+    if start_at := (await schedules.resume(context.access, schedule)).next_start_at:
+        next_run = wording.utc(start_at, context.service.app.clock())
+        return context.back(f"Schedule resumed. Its next run is on {next_run}.")
+    return context.back("The schedule has no time left, so it is completed.")
 
 
-@router.post("/schedules/{schedule}/cancel")
+@buttons.post("/schedules/{schedule}/cancel")
 async def cancel(context: PageContext, schedule: str) -> Response:
-    async def action() -> str:
-        await schedules.cancel(context.access, schedule)
-        return "Schedule cancelled. Its history stays."
-
-    return await context.act(action())
+    await schedules.cancel(context.access, schedule)
+    return context.back("Schedule cancelled. Its history stays.")
 
 
-@router.post("/schedules/{schedule}/run")
+@buttons.post("/schedules/{schedule}/run")
 async def start_now(context: PageContext, schedule: str) -> Response:
-    async def action() -> Response:
-        id = await context.once(partial(runs.start_from_schedule, schedule_id=schedule))
-        return context.redirect(f"{context.home}/runs/{id}")
-
-    return await context.act(action())
+    id = await context.create_once(partial(runs.start_from_schedule, schedule_id=schedule))
+    return context.redirect(f"{context.home}/runs/{id}")
 
 
 async def _explanation(context: Context, schedule: ScheduleResource, form: Form) -> why.Explanation | None:

@@ -10,7 +10,7 @@ from timekept.application.use_cases import sessions
 from timekept.application.use_cases.keys import caller_with_key
 from timekept.domain.errors import Forbidden
 
-anybody, signed_in = middleware.router("", signed_in=False), middleware.router("")
+anybody, signed_in = middleware.router("", middleware.PublicRoute), middleware.router("")
 ROUTERS = (anybody, signed_in)
 
 
@@ -29,7 +29,7 @@ async def sign_in(context: PageContext) -> Response:
         token = await sessions.begin(context.service, caller)
     except Forbidden as refusal:
         return await _form(context, next, refusal.message)
-    return await _let_in(context, token, next)
+    return await _set_session(context, token, next)
 
 
 @anybody.get("/sign-in/link")
@@ -40,7 +40,7 @@ async def follow_link(context: PageContext, next: str = "/") -> Response:
         if await sessions.caller_of(context.service, context.cookies["session"]):
             return context.redirect(next)
         return await _form(context, next, f"{refusal.message} Sign in with a key.")
-    return await _let_in(context, token, next)
+    return await _set_session(context, token, next)
 
 
 @signed_in.post("/sign-out")
@@ -61,7 +61,7 @@ async def _form(context: Context, next: str, error: str | None = None) -> Respon
     return response
 
 
-async def _let_in(context: Context, token: str, next: str) -> Response:
+async def _set_session(context: Context, token: str, next: str) -> Response:
     if earlier := context.cookies["session"]:
         await sessions.end(context.service, earlier)
     response = context.redirect(next)

@@ -1,7 +1,5 @@
 """The pages, and the files that they load."""
 
-from inspect import isawaitable
-
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
@@ -16,37 +14,32 @@ from timekept.adapters.pages import (
     sign_in_routes,
 )
 from timekept.adapters.pages.context import Context
+from timekept.adapters.web import problems
 from timekept.application.use_cases import sessions
 from timekept.application.use_cases.access import Service
 from timekept.domain.errors import NotFound
 
 _PAGES = (sign_in_routes, overview_routes, agent_routes, form_routes, schedule_routes, run_routes)
 ROUTERS = tuple(router for module in _PAGES for router in module.ROUTERS)
-_FOR_PROGRAMS = ("/v1/", "/w/", "/.well-known/")
+_API_PREFIXES = ("/v1/", "/w/", "/.well-known/")
 
 
 def install(app: FastAPI, service: Service) -> None:
     """Add the pages to the service's application, after the API."""
-    files = middleware.router("/static", signed_in=False)
+    files = middleware.router("/static", middleware.PublicRoute)
     files.add_api_route("/{name}", _asset)
     for router in (files, *ROUTERS):
         app.include_router(router)
-    as_problem = app.exception_handlers[HTTPException]
 
     @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> object:
-        if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(
-            _FOR_PROGRAMS
-        ):
-            context = Context(request)
-            context.caller = await sessions.caller_of(service, context.cookies["session"])
-            response = await middleware.error_page(
-                context, error.status_code, "There is no page at this address."
-            )
-            response.headers.update(error.headers or {})
-            return response
-        problem = as_problem(request, error)
-        return await problem if isawaitable(problem) else problem
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        if "text/html" not in request.headers.get("accept", "") or request.url.path.startswith(_API_PREFIXES):
+            return await problems.handle(request, error)
+        context = Context(request)
+        context.caller = await sessions.caller_of(service, context.cookies["session"])
+        page = await middleware.error_page(context, error.status_code, "There is no page at this address.")
+        page.headers.update(error.headers or {})
+        return page
 
 
 async def _asset(name: str) -> Response:

@@ -1,4 +1,4 @@
-"""Events in words, for a run's timeline and for the evidence behind an answer."""
+"""Describes events, for a run's timeline and for the explanation of why a schedule did or did not run."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,7 +30,7 @@ _SCHEDULE_TONES = {"schedule.paused": "warn", "schedule.missed": "warn", "schedu
 
 
 @dataclass(frozen=True)
-class Step:
+class Entry:
     at: datetime
     by: str
     title: str
@@ -38,8 +38,8 @@ class Step:
     tone: str
 
 
-def steps(events: list[CloudEvent]) -> list[Step]:
-    """Slices of verdicts that follow one another make one step."""
+def entries(events: list[CloudEvent]) -> list[Entry]:
+    """Consecutive slices of verdicts make one entry."""
     found = []
     for topic, group in groupby(events, topic_of):
         alike = list(group)
@@ -48,9 +48,9 @@ def steps(events: list[CloudEvent]) -> list[Step]:
             title = f"{wording.count(data['verdict_count'], 'verdict')} received"
             slices = f" They came in {len(alike):,} slices." if len(alike) > 1 else ""
             detail = f"{data['pass_count']:,} passed.{slices}"
-            found.append(_step(alike[-1], title, detail, "busy"))
+            found.append(_entry(alike[-1], title, detail, "busy"))
         else:
-            found += [_step(event, *_in_words(topic, event["data"])) for event in alike]
+            found += [_entry(event, *_describe(topic, event["data"])) for event in alike]
     return found
 
 
@@ -62,13 +62,13 @@ def topic_of(event: CloudEvent) -> str:
     return str(event["type"]).removeprefix(TYPE_PREFIX)
 
 
-def _step(event: CloudEvent, title: str, detail: str, tone: str) -> Step:
+def _entry(event: CloudEvent, title: str, detail: str, tone: str) -> Entry:
     actor = event["data"]["actor"]
     by = wording.actor(actor["kind"], actor["id"])
-    return Step(time_of(event), by, title, detail, tone)
+    return Entry(time_of(event), by, title, detail, tone)
 
 
-def _in_words(topic: str, data: dict[str, Any]) -> tuple[str, str, str]:
+def _describe(topic: str, data: dict[str, Any]) -> tuple[str, str, str]:
     match topic:
         case "run.started":
             return "Started", f"{_STARTS[data['basis']]} {RUNS.get(data.get('problem', ''), '')}", "busy"

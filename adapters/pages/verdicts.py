@@ -11,7 +11,7 @@ _MAX_WHILE_RUNNING = 50
 
 
 def not_passed_so_far(events: list[CloudEvent]) -> list[Verdict]:
-    """Without their details, which public events leave out."""
+    """The verdicts so far that are not a pass. They have no details, since public events leave those out."""
     slices = (event["data"]["verdicts"] for event in events if topic_of(event) == VerdictsReceived.TOPIC)
     grades = {scenario: grade for each in slices for scenario, grade in each.items()}
     found = (

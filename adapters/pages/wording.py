@@ -90,7 +90,7 @@ def rebuild_label(reader: Reader) -> Label:
 
 
 def choices(anything: str, statuses: Iterable[str]) -> list[tuple[str, str]]:
-    """For a filter."""
+    """The options of a filter. The first, labelled `anything`, selects all."""
     return [("", anything), *((status, STATUSES[status].text) for status in statuses)]
 
 
@@ -130,8 +130,8 @@ def latest(number: int, noun: str) -> str:
     return f"latest {noun if number == 1 else count(number, noun)}"
 
 
-def capped(number: int, most: int) -> str:
-    return f"{number:,}{'+' * (number >= most)}"
+def capped(number: int, maximum: int) -> str:
+    return f"{number:,}{'+' * (number >= maximum)}"
 
 
 def compact(number: int) -> str:
@@ -145,14 +145,14 @@ def utc(moment: datetime, now: datetime, *, seconds: bool = False) -> str:
 
 
 def axis_end(moment: datetime, other_end: datetime) -> str:
-    """As little as tells the two ends of an axis apart, so that both fit on a phone."""
+    """The shortest label that tells the two ends of an axis apart, so that both fit on a phone."""
     if moment.date() == other_end.date() and moment != other_end:
         return f"{moment:%H:%M:%S} UTC"
     return f"{moment.day} {moment:%b}" + f" {moment.year}" * (moment.year != other_end.year)
 
 
 def duration(seconds: float) -> str:
-    """In its two largest units."""
+    """Format a duration in its two largest units."""
     if seconds < 0.9995:
         return f"{max(0, seconds) * 1000:.0f} ms"
     if seconds < 10:
@@ -176,7 +176,7 @@ def relative(moment: datetime, now: datetime) -> str:
 
 
 def short(id: str) -> str:
-    """Its end, since ids made together begin alike."""
+    """The end of an id, since ids that are made close together have the same beginning."""
     return id[-8:]
 
 

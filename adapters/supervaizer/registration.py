@@ -103,7 +103,7 @@ class Server(BaseModel):
 
 
 def server_id(workspace: str, url: URL) -> str:
-    """Ours rather than the SDK's, which changes at each restart and which another workspace could claim."""
+    """We derive the id, since the SDK's own changes at each restart and another workspace could claim it."""
     return sha256(f"{workspace} {_origin(url)}".encode()).hexdigest()[:32]
 
 

@@ -1,4 +1,4 @@
-"""Broken characters in what an agent sends. One in a message must not cost us a job's ending or its verdicts."""
+"""Repairs broken characters in what an agent sends, so that one of them cannot lose a job's status or verdicts."""
 
 import re
 
@@ -8,7 +8,7 @@ _HALF_A_PAIR = re.compile(f"{_HIGH}(?!{_LOW})|{_LOW}(?<!{_HIGH}{_LOW})")
 
 
 def repaired_json(raw: bytes) -> str:
-    """With U+FFFD for bytes that are not UTF-8, and for halves of surrogate pairs."""
+    """Decode JSON text, with U+FFFD in place of bytes that are not UTF-8 and of lone surrogates."""
     text = raw.decode(errors="replace").removeprefix("\ufeff")
     if "\\ud" not in text and "\\uD" not in text:
         return text

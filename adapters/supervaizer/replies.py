@@ -1,4 +1,4 @@
-"""What an agent's reply means. Nothing of a reply that is not the protocol's is kept."""
+"""Interprets an agent's reply. Anything in it that is not part of the protocol is discarded."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -14,7 +14,7 @@ from timekept.domain.run.answers import Answer, Failure, StatusUpdate
 
 JobId = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f]*$")]
 
-_FAIL_FAST = Field(max_length=50_000, fail_fast=True)  # Or a long list makes millions of objects.
+_FAIL_FAST = Field(max_length=50_000, fail_fast=True)  # Otherwise a long list makes millions of objects.
 _MALFORMED = Failure("malformed_reply", "maybe", "no")
 _BY_HTTP_STATUS = {
     401: Failure("api_key_refused", "no", "yes"),
@@ -35,7 +35,7 @@ _AN_ACTION = re.compile("(start|sync|stop)(?!p?ed)", re.IGNORECASE)
 _STATUS_BY_EFFECT = {f"job.{status}": status for status in ("completed", "failed", "cancelled", "stopped")}
 _UNENDED_STATUSES = ("in_progress", "awaiting", "cancelling", "active", "pending", "running", "stopped")
 _TOKEN_REFUSED = -32030
-_PASSING_TOKEN_FAULTS = tuple(
+_TRANSIENT_TOKEN_FAULTS = tuple(
     f"workspace_authorization_{reason}"
     for reason in (
         "jwks_unavailable",
@@ -80,7 +80,7 @@ class _Job(BaseModel):
 
 
 class _Case(BaseModel):
-    """Agents keep cases of their own beside the scenarios', so an odd one is passed over."""
+    """Agents keep cases of their own beside the scenarios', so one without a verdict is ignored."""
 
     id: Any = None
     metadata: Any = None
@@ -139,8 +139,8 @@ def _unlisted_status(status: int) -> Failure:
 
 def _rpc_failure(error: _Error) -> Failure:
     if error.code == _TOKEN_REFUSED:
-        passing = isinstance(error.data, dict) and error.data.get("code") in _PASSING_TOKEN_FAULTS
-        return Failure("token_refused", "no", "yes" if passing else "no")
+        transient = isinstance(error.data, dict) and error.data.get("code") in _TRANSIENT_TOKEN_FAULTS
+        return Failure("token_refused", "no", "yes" if transient else "no")
     return _BY_RPC_CODE.get(error.code) or Failure("handler_error", "yes", "a_few_times")
 
 

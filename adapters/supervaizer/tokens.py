@@ -36,7 +36,7 @@ class Tokens(NamedTuple):
 
 
 def claims_of(token: str, jwks: dict[str, Any], issuer: str, audience: str) -> dict[str, Any] | None:
-    """For an agent. None unless the token is valid."""
+    """Verify a token as an agent does. Return None unless it is valid."""
     try:
         key = jwt.PyJWKSet.from_dict(jwks)[jwt.get_unverified_header(token)["kid"]]
         return jwt.decode(token, key, ["EdDSA"], issuer=issuer, audience=audience, leeway=30)

@@ -33,7 +33,7 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def parse_json(field: str, text: str, deepest: int = MAX_NESTING, *, allow_nan: bool = False) -> Any:
+def parse_json(field: str, text: str, max_depth: int = MAX_NESTING, *, allow_nan: bool = False) -> Any:
     try:
         parsed = from_json(text, allow_inf_nan=allow_nan)
     except ValueError as error:
@@ -41,7 +41,7 @@ def parse_json(field: str, text: str, deepest: int = MAX_NESTING, *, allow_nan: 
         known = (problem for sign, problem in _UNSUPPORTED_JSON.items() if sign in cause)
         raise Invalid(field, f"{next(known, f'is not JSON: {cause}')}, at {place}") from None
     level = [parsed]
-    for _ in range(deepest):
+    for _ in range(max_depth):
         containers = (
             each.values() if isinstance(each, dict) else each
             for each in level

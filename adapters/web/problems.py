@@ -63,13 +63,13 @@ def field_errors(errors: Sequence[Mapping[str, Any]]) -> list[FieldError]:
     """pydantic's errors, with the names that the caller used and without the values, which may be secret."""
     found = []
     for error in errors[:_MAX_ERRORS]:
-        place = [str(part)[:100] for part in error["loc"]]
-        place = [
+        path = [str(part)[:100] for part in error["loc"]]
+        path = [
             part
-            for before, part in zip(["", *place], place, strict=False)
+            for before, part in zip(["", *path], path, strict=False)
             if not (before == "calendar" and part in _CALENDAR_KINDS)
         ]
-        found.append(FieldError(field=".".join(place) or "body", message=in_words(error)))
+        found.append(FieldError(field=".".join(path) or "body", message=in_words(error)))
     return found
 
 
@@ -87,45 +87,36 @@ def response(
     return JSONResponse(problem.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
+async def handle(_: Request, error: Exception) -> JSONResponse:
+    match error:
+        case Invalid():
+            errors = [FieldError(field=error.field, message=error.problem)]
+            return response(status_of(error), error.code, error.message, errors)
+        case Refusal():
+            headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
+            return response(status_of(error), error.code, error.message, None, headers, **error.details)
+        case RequestValidationError():
+            errors = field_errors([{**each, "loc": each["loc"][1:]} for each in error.errors()[:_MAX_ERRORS]])
+            detail = "; ".join(f"{each.field}: {each.message}" for each in errors)
+            return response(422, "invalid_input", detail, errors)
+        case HTTPException():
+            code = HTTPStatus(error.status_code).name.lower()
+            return response(error.status_code, code, str(error.detail), headers=error.headers)
+        case Outdated() | NodeUnfit():
+            return response(503, "unavailable", str(error), headers={"Retry-After": "1"})
+        case Unavailable():
+            log.warning("request not served", problem=str(error))
+            detail = (
+                "The store cannot serve this now. A command may or may not have been carried out: "
+                "repeat it with the same Idempotency-Key."
+            )
+            return response(503, "unavailable", detail, headers={"Retry-After": "1"})
+        case Unreadable():
+            return response(500, "unreadable", str(error))
+    return response(500, "internal_error", "The service met a fault of its own. Its log has the details.")
+
+
 def install(app: FastAPI) -> None:
-    @app.exception_handler(Refusal)
-    async def refused(_: Request, error: Refusal) -> JSONResponse:
-        errors = (
-            [FieldError(field=error.field, message=error.problem)] if isinstance(error, Invalid) else None
-        )
-        headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
-        return response(status_of(error), error.code, error.message, errors, headers, **error.details)
-
-    @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-        errors = field_errors([{**each, "loc": each["loc"][1:]} for each in error.errors()[:_MAX_ERRORS]])
-        return response(
-            422, "invalid_input", "; ".join(f"{each.field}: {each.message}" for each in errors), errors
-        )
-
-    @app.exception_handler(HTTPException)
-    async def unrouted(_: Request, error: HTTPException) -> JSONResponse:
-        code = HTTPStatus(error.status_code).name.lower()
-        return response(error.status_code, code, str(error.detail), headers=error.headers)
-
-    @app.exception_handler(Unavailable)
-    async def unavailable(_: Request, error: Unavailable) -> JSONResponse:
-        log.warning("request not served", problem=str(error))
-        detail = (
-            "The store cannot serve this now. A command may or may not have been carried out: "
-            "repeat it with the same Idempotency-Key."
-        )
-        return response(503, "unavailable", detail, headers={"Retry-After": "1"})
-
-    @app.exception_handler(Outdated)
-    @app.exception_handler(NodeUnfit)
-    async def not_on_this_node(_: Request, error: Unavailable) -> JSONResponse:
-        return response(503, "unavailable", str(error), headers={"Retry-After": "1"})
-
-    @app.exception_handler(Unreadable)
-    async def unreadable(_: Request, error: Unreadable) -> JSONResponse:
-        return response(500, "unreadable", str(error))
-
-    @app.exception_handler(Exception)
-    async def fault(_: Request, error: Exception) -> JSONResponse:
-        return response(500, "internal_error", "The service met a fault of its own. Its log has the details.")
+    # Starlette raises an error again, for the log, if only the handler of `Exception` takes it.
+    for kind in (Refusal, RequestValidationError, HTTPException, Unavailable, Unreadable, Exception):
+        app.add_exception_handler(kind, handle)
