@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 # Times are seconds since 1970, as doubles; flags are 0 or 1; "bytes" hold UTF-8.
 ColumnType = Literal["text", "int", "time", "flag", "bytes"]
@@ -60,6 +60,7 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
+_COLUMN_TYPES: dict[type, ColumnType] = {int: "int", float: "time", datetime: "time"}
 _READERS: dict[ColumnType, Callable[[Any], Any]] = {"time": moment, "flag": bool}
 
 
@@ -69,6 +70,14 @@ class Table:
     columns: Columns
     key: tuple[str, ...] = ()  # The first column, unless given.
     indexes: tuple[str, ...] = ()  # Each is what follows "ON table".
+
+    @classmethod
+    def of(cls, name: str, record: type, *indexes: str, key: tuple[str, ...] = ()) -> "Table":
+        """With a column for each field of a named tuple."""
+        fields = {name: get_args(hint) or (hint,) for name, hint in record.__annotations__.items()}
+        return cls(
+            name, {name: _COLUMN_TYPES.get(types[0], "text") for name, types in fields.items()}, key, indexes
+        )
 
     @property
     def key_columns(self) -> tuple[str, ...]:

@@ -14,10 +14,10 @@ def demo(
 
     It runs the real service and a small agent on loopback, with data in a temporary folder.
     """
-    from timekept.adapters.demo import show
+    from timekept.adapters.demo import main
     from timekept.adapters.demo.client import DemoFailed
 
     try:
-        show.run(once=once)
+        main.run(once=once)
     except DemoFailed as failure:
         raise Failure(str(failure)) from None

@@ -104,10 +104,9 @@ class SqlPositions(PositionRecorder):
         self._database = database
 
     def max_tracking_id(self, application_name: str) -> int:
-        query = f"SELECT position, ({FORMAT_QUERY}) FROM positions WHERE name = ?"
-        position, format = self._database.sql.all(query, (application_name,))[0]
-        require_current_format(format)
-        return int(position)
+        return int(
+            one(self._database.sql, "SELECT position FROM positions WHERE name = ?", (application_name,))
+        )
 
     def insert_tracking(self, tracking: Tracking) -> None:
         statement = "UPDATE positions SET position = ? WHERE name = ?"

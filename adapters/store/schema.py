@@ -5,12 +5,15 @@ from collections.abc import Callable
 
 from timekept.adapters.store.database import SqlDatabase
 from timekept.application.errors import CannotStart, NodeUnfit
+from timekept.application.store import records
+from timekept.application.store.tickets import Ticket
+from timekept.domain.workspace.keys import ApiKey
+from timekept.domain.workspace.webhooks import Delivery, Webhook
 from timekept.projections.tables import Sql, Table, one
 
 FORMAT = 2
 FORMAT_QUERY = "SELECT value FROM meta WHERE name = 'format'"
 
-META = Table("meta", {"name": "text", "value": "text"})
 # `holder` and `held_until` are not used.
 POSITIONS = Table(
     "positions", {"name": "text", "position": "int", "note": "text", "holder": "text", "held_until": "time"}
@@ -28,58 +31,6 @@ SIGNING_KEYS = Table(
         "created_at": "time",
     },
 )
-KEYS = Table(
-    "keys",
-    {
-        "id": "text",
-        "position": "int",
-        "hash": "text",
-        "workspace": "text",
-        "role": "text",
-        "person": "text",
-        "created_at": "time",
-    },
-    indexes=("(hash)", "(workspace, position)"),
-)
-SESSIONS = Table(
-    "sessions", {"hash": "text", "key_id": "text", "expires_at": "time"}, indexes=("(expires_at)",)
-)
-USED_LINKS = Table("used_links", {"signature": "text", "expires_at": "time"})
-TICKETS = Table(
-    "tickets",
-    {
-        "stream": "text",
-        "agent": "text",
-        "phase": "text",
-        "next_at": "time",
-        "holder": "text",
-        "attempts": "int",
-        "error_count": "int",
-        "first_at": "time",
-        "job_may_exist": "flag",
-        "problem": "text",
-        "job_id": "text",
-    },
-    indexes=("(phase, next_at)", "(job_id) WHERE job_id IS NOT NULL"),
-)
-EARLY_UPDATES = Table(
-    "early_news",
-    {
-        "agent": "text",
-        "job_id": "text",
-        "status": "text",
-        "message": "text",
-        "heard_at": "time",
-        "position": "int",
-    },
-    key=("agent", "job_id"),
-)
-REPLIES = Table(
-    "replies",
-    {"id": "text", "request": "text", "ciphertext": "text", "created_at": "time"},
-    indexes=("(created_at)",),
-)
-COMMIT_MACS = Table("commit_macs", {"position": "int", "first": "int", "digest": "text"})
 LINKS = Table(
     "links",
     {"position": "int", "workspace": "text", "sequence": "int", "hash": "text"},
@@ -97,38 +48,18 @@ CHECKPOINTS = Table(
     },
     key=("workspace", "sequence"),
 )
-REPORT_SEALS = Table("report_seals", {"stream": "text", "plain": "text", "detailed": "text"})
-WEBHOOKS = Table(
-    "webhooks",
-    {
-        "id": "text",
-        "position": "int",
-        "workspace": "text",
-        "url": "text",
-        "topics": "text",
-        "secret": "text",
-        "created_at": "time",
-        "disabled_at": "time",
-        "held_until": "time",
-        "held_seconds": "int",
-    },
-    indexes=("(workspace, position)",),
-)
-DELIVERIES = Table(
-    "deliveries",
-    {
-        "id": "text",
-        "webhook_id": "text",
-        "position": "int",
-        "topic": "text",
-        "status": "text",
-        "attempts": "int",
-        "next_at": "time",
-        "problem": "text",
-        "created_at": "time",
-    },
-    indexes=("(webhook_id, next_at) WHERE next_at IS NOT NULL", "(webhook_id, position)", "(created_at)"),
-)
+META = Table.of("meta", records.Meta)
+KEYS = Table.of("keys", ApiKey, "(hash)", "(workspace, position)")
+SESSIONS = Table.of("sessions", records.Session, "(expires_at)")
+USED_LINKS = Table.of("used_links", records.UsedLink)
+TICKETS = Table.of("tickets", Ticket, "(phase, next_at)", "(job_id) WHERE job_id IS NOT NULL")
+EARLY_UPDATES = Table.of("early_news", records.EarlyUpdate, key=("agent", "job_id"))
+REPLIES = Table.of("replies", records.StoredReply, "(created_at)")
+COMMIT_MACS = Table.of("commit_macs", records.CommitMac)
+REPORT_SEALS = Table.of("report_seals", records.ReportSeal)
+WEBHOOKS = Table.of("webhooks", Webhook, "(workspace, position)")
+_PENDING = "(webhook_id, next_at) WHERE next_at IS NOT NULL"
+DELIVERIES = Table.of("deliveries", Delivery, _PENDING, "(webhook_id, position)", "(created_at)")
 TABLES = (
     *(META, POSITIONS, SNAPSHOTS, SECRETS, SIGNING_KEYS, KEYS, SESSIONS, TICKETS, EARLY_UPDATES, REPLIES),
     *(COMMIT_MACS, LINKS, CHECKPOINTS, REPORT_SEALS, WEBHOOKS, DELIVERIES, USED_LINKS),

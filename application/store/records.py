@@ -1,4 +1,7 @@
-"""What is kept beside the log, because it is secret, short-lived or not history."""
+"""What is kept beside the log, because it is secret, short-lived or not history.
+
+A record's fields are its table's columns, so changing them changes the store's format.
+"""
 
 from datetime import datetime
 from typing import NamedTuple

@@ -23,7 +23,6 @@ from timekept.domain.streams import id_of
 
 _WAITING_SECONDS = 25  # How long a ticket that waits for room at its agent is left to this node.
 _SET_ASIDE_SECONDS, _AFTER_A_BUG_SECONDS, _DURING_A_BURST_SECONDS = 60, 10, 0.25
-_A_BURST = 25
 MAX_HELD = 20_000
 _MAX_QUEUED, _MAX_HELD_BYTES = 2000, 256 << 20
 _PER_AGENT_WHEN_CROWDED = 2
@@ -274,8 +273,6 @@ class Dispatcher(Generic[C]):
                 del self._waiting[agent]
         if offers:
             self.sweeper.wake()  # Look again, in case some of these are no longer wanted.
-            if self._starts_jobs and len(offers) >= _A_BURST:
-                self._burst.extend()
         return offers
 
     def _record(self, done: Sequence[_Lease[C]], transaction: Transaction) -> Failed:
