@@ -133,8 +133,8 @@ class Node:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _set_up(transaction: Transaction) -> None:
-    if transaction.head == 0:
-        transaction.execute(SETUP, lambda uow: Workspace.create(uow, FIRST_WORKSPACE, metered=False))
-    if transaction.storage.is_exclusive:  # Whoever held a lease is gone.
-        transaction.queue().expire_leases(transaction.now.timestamp())
+def _set_up(tx: Transaction) -> None:
+    if tx.head == 0:
+        tx.execute(SETUP, lambda uow: Workspace.create(uow, FIRST_WORKSPACE, metered=False))
+    if tx.storage.is_exclusive:  # Whoever held a lease is gone.
+        tx.queue().expire_leases(tx.now.timestamp())

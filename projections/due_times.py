@@ -5,6 +5,7 @@
 
 from datetime import datetime
 
+from timekept.domain.aggregate import AnyEvent
 from timekept.domain.schedule import events
 from timekept.projections.paging import matching
 from timekept.projections.tables import Rows, Sql, Table, column, one, seconds
@@ -33,14 +34,12 @@ VIEW = View(
 
 @VIEW.on(events.ScheduleCreated)
 def _created(rows: Rows, event: events.ScheduleCreated, _: int) -> None:
-    wakes_at = event.next_due_at.timestamp()
-    rows.put(
-        event.originator_id,
-        workspace=event.workspace,
-        agent=event.terms.agent,
-        wakes_at=wakes_at,
-        planned_at=event.at.timestamp(),
-    )
+    _put(rows, event, event.terms.agent, event.next_due_at)
+
+
+def _put(rows: Rows, event: AnyEvent, agent: str | None, due_at: datetime) -> None:
+    times = {"wakes_at": due_at.timestamp(), "planned_at": event.at.timestamp()}
+    rows.put(event.originator_id, workspace=event.workspace, agent=agent, **times)
 
 
 @VIEW.on(
@@ -67,13 +66,7 @@ def _paused(rows: Rows, event: events.SchedulePaused, _: int) -> None:
 def _corrected(rows: Rows, event: events.ScheduleCorrected, _: int) -> None:
     rows.update(event.originator_id, planned_at=event.at.timestamp())
     if event.next_due_at:  # It may have been completed, and so have no row.
-        rows.put(
-            event.originator_id,
-            workspace=event.workspace,
-            agent=event.agent,
-            wakes_at=event.next_due_at.timestamp(),
-            planned_at=event.at.timestamp(),
-        )
+        _put(rows, event, event.agent, event.next_due_at)
 
 
 @VIEW.on(events.ScheduleCancelled, events.ScheduleCompleted)

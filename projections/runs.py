@@ -7,7 +7,7 @@ from timekept.domain.run import events
 from timekept.domain.run.run import RunStatus
 from timekept.domain.streams import split_stream
 from timekept.projections.paging import Page, if_first_has, merged, newest_first
-from timekept.projections.tables import Rows, Sql, Table, column, seconds
+from timekept.projections.tables import Rows, Sql, Table, column
 from timekept.projections.view import View
 
 VIEW = View(
@@ -61,39 +61,16 @@ VIEW = View(
     ),
     revision=2,
 )
+_COUNTS_AND_FLAGS = ("overdue", "job_goes_on", "given_back", "verdict_count", "pass_count", "has_report")
+_AT_FIRST = {"status": "declared", **dict.fromkeys(_COUNTS_AND_FLAGS, 0)}
 
 
 @VIEW.on(events.RunDeclared)
 def _declared(rows: Rows, event: events.RunDeclared, position: int) -> None:
     workspace, _, id = split_stream(event.originator_id)
-    rows.put(
-        event.originator_id,
-        position=position,
-        workspace=workspace,
-        id=id,
-        agent=event.agent,
-        status="declared",
-        started_by=event.started_by,
-        started_by_id=event.started_by_id,
-        schedule_id=event.schedule_id,
-        due_at=seconds(event.due_at),
-        start_at=event.start_at.timestamp(),
-        job_id=id,
-        mission_id=event.mission_id,
-        suite=event.suite.model_dump_json() if event.suite else None,
-        policy_version=event.policy_version,
-        charged_to=event.charged_to,
-        model_key=event.model_key,
-        declared_at=event.at.timestamp(),
-        deadline_at=event.deadline_at.timestamp(),
-        overdue=0,
-        job_goes_on=0,
-        given_back=0,
-        scenario_count=event.scenario_count,
-        verdict_count=0,
-        pass_count=0,
-        has_report=0,
-    )
+    suite = event.suite.model_dump_json() if event.suite else None
+    values = VIEW.table.values_in({**vars(event), **_AT_FIRST, "declared_at": event.at, "suite": suite})
+    rows.put(event.originator_id, position=position, workspace=workspace, id=id, job_id=id, **values)
 
 
 @VIEW.on(events.RunStarted)

@@ -49,22 +49,19 @@ _NOT_PAUSED = dict.fromkeys(("pause_reason", "paused_at", "paused_by"))
 
 @VIEW.on(events.ScheduleCreated)
 def _created(rows: Rows, event: events.ScheduleCreated, position: int) -> None:
+    spec = event.terms
+    values = VIEW.table.values_in({**vars(event), "terms": spec.model_dump_json(exclude_defaults=True)})
     rows.put(
         event.originator_id,
         position=position,
         workspace=event.workspace,
         id=event.aggregate_id,
-        agent=event.terms.agent,
-        name=event.terms.name,
-        terms=event.terms.model_dump_json(exclude_defaults=True),
-        anchor_at=event.anchor_at.timestamp(),
-        offset_ms=event.offset_ms,
+        agent=spec.agent,
+        name=spec.name,
         created_at=event.at.timestamp(),
         created_by=str(event.actor),
         status="active",
-        next_due_at=event.next_due_at.timestamp(),
-        last_run_id=event.last_run_id,
-        replaces=event.replaces,
+        **values,
     )
 
 
@@ -119,17 +116,9 @@ def _completed(rows: Rows, event: events.ScheduleCompleted, _: int) -> None:
     rows.update(event.originator_id, status="completed", next_due_at=None, completed_at=event.at.timestamp())
 
 
-def page(
-    sql: Sql,
-    workspace: str,
-    *,
-    agent: str | None = None,
-    status: str | None = None,
-    name: str | None = None,
-    limit: int,
-    cursor: str | None = None,
-) -> Page:
-    filters = {"workspace = ?": workspace, "agent = ?": agent, "status = ?": status, "name = ?": name}
+def page(sql: Sql, workspace: str, *, limit: int, cursor: str | None = None, **equal: str | None) -> Page:
+    """`agent`, `status` and `name` have indexes."""
+    filters = {f"{name} = ?": value for name, value in {"workspace": workspace, **equal}.items()}
     return newest_first(sql, VIEW.table, filters, limit, cursor)
 
 

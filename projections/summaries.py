@@ -15,15 +15,17 @@ from timekept.projections.tables import Sql, Table, one
 Record = dict[str, Any]
 
 
-def count_up_to(sql: Sql, table: str, filters: dict[str, Any], most: int) -> int:
+def count_up_to(sql: Sql, table: str, filters: dict[str, Any], max_count: int) -> int:
     where, params = matching(filters)
-    return int(one(sql, f"SELECT count(*) FROM (SELECT 1 FROM {table} {where} LIMIT ?) t", [*params, most]))
+    return int(
+        one(sql, f"SELECT count(*) FROM (SELECT 1 FROM {table} {where} LIMIT ?) t", [*params, max_count])
+    )
 
 
 def with_streams(sql: Sql, table: Table, streams: Collection[str]) -> list[Record]:
     """For at most a few thousand."""
-    marks = ", ".join("?" * len(streams))
-    return table.select(sql, f"WHERE stream IN ({marks})", list(streams)) if streams else []
+    blanks = ", ".join("?" * len(streams))
+    return table.select(sql, f"WHERE stream IN ({blanks})", list(streams)) if streams else []
 
 
 def wake_times(sql: Sql, workspace: str | None, limit: int) -> list[tuple[str, float | None]]:
@@ -33,20 +35,20 @@ def wake_times(sql: Sql, workspace: str | None, limit: int) -> list[tuple[str, f
     return sql.all("SELECT stream, wakes_at FROM due_times WHERE workspace = ? LIMIT ?", (workspace, limit))
 
 
-def waking_between(sql: Sql, since: datetime, before: datetime, most: int) -> int:
+def waking_between(sql: Sql, since: datetime, before: datetime, max_count: int) -> int:
     filters = {"wakes_at >= ?": since.timestamp(), "wakes_at < ?": before.timestamp()}
-    return count_up_to(sql, "due_times", filters, most)
+    return count_up_to(sql, "due_times", filters, max_count)
 
 
 def paused(
-    sql: Sql, workspace: str | None, reason: str, most: int, examples: int
+    sql: Sql, workspace: str | None, reason: str, max_count: int, examples: int
 ) -> tuple[int, list[Record]]:
     filters = {"pause_reason = ?": reason, "workspace = ?": workspace}
     where, params = matching(filters)
     # The order names the index. Without it, SQLite may walk all the workspace's schedules instead.
     clauses = f"{where} ORDER BY pause_reason, workspace LIMIT ?"
     rows = schedules.VIEW.table.select(sql, clauses, [*params, examples])
-    return len(rows) if len(rows) < examples else count_up_to(sql, "schedules", filters, most), rows
+    return len(rows) if len(rows) < examples else count_up_to(sql, "schedules", filters, max_count), rows
 
 
 def overdue_runs(sql: Sql, workspace: str | None, limit: int) -> list[Record]:

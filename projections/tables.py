@@ -56,6 +56,10 @@ def seconds(moment: datetime | None) -> float | None:
     return moment.timestamp() if moment else None
 
 
+def stored(value: Any) -> Any:
+    return value.timestamp() if isinstance(value, datetime) else value
+
+
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
@@ -85,6 +89,10 @@ class Table:
 
     def named(self, name: str) -> "Table":
         return replace(self, name=name)
+
+    def values_in(self, facts: Mapping[str, Any]) -> dict[str, Any]:
+        """The facts that have a column of their name, as they are stored."""
+        return {name: stored(value) for name, value in facts.items() if name in self.columns}
 
     def create(self, sql: Sql, index_tag: str = "") -> None:
         """`index_tag` keeps index names apart when a table will be renamed."""

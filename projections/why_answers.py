@@ -150,9 +150,9 @@ def upcoming(due_at: datetime, start_at: datetime, excluded: Excluded | None, sc
     if excluded:
         return f"It will be skipped on {in_words(due_at)} because {_exclusion(excluded.holiday)}."
     spread = f", and its spread starts it on {in_words(start_at)}" if start_at > due_at else ""
-    most = schedule.spec.max_runs
+    max_runs = schedule.spec.max_runs
     limit = ""
-    if most and due_at != schedule.next_due_at:
+    if max_runs and due_at != schedule.next_due_at:
         limit = f", unless it reaches its max_runs first ({schedule.runs_left} left)"
     return f"It is still to come: it is due on {in_words(due_at)}{spread}{limit}."
 

@@ -94,7 +94,7 @@ async def list_schedules(
     limit: Limit = DEFAULT_PAGE,
     cursor: Cursor = None,
 ) -> Listing[ScheduleResource]:
-    return await schedules.page(access, agent, status, limit, cursor, name)
+    return await schedules.page(access, agent=agent, status=status, name=name, limit=limit, cursor=cursor)
 
 
 @readers.get("/schedules/{id}")

@@ -1,12 +1,11 @@
 """A table whose rows are plain records."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
 from timekept.application.ports.database import Database
 from timekept.projections.paging import Page, matching, newest_first
-from timekept.projections.tables import Table
+from timekept.projections.tables import Table, stored
 
 R = TypeVar("R", bound=tuple[Any, ...])
 _OPERATORS = {"": "=", "gt": ">", "le": "<="}
@@ -19,14 +18,14 @@ class SqlRecords(Generic[R]):
         self._kind = kind
 
     def add(self, *records: R, on_conflict: Literal["fail", "replace", "keep"] = "fail") -> None:
-        self._table.insert(self._database.sql, [tuple(map(_stored, each)) for each in records], on_conflict)
+        self._table.insert(self._database.sql, [tuple(map(stored, each)) for each in records], on_conflict)
 
     def find(self, order_by: str, limit: int, **where: Any) -> list[R]:
         clause, params = matching(_conditions(where))
-        order = f"ORDER BY {order_by}" if order_by else ""
+        clause += f" ORDER BY {order_by}" if order_by else ""
         return [
             self._kind(**row)
-            for row in self._table.select(self._database.sql, f"{clause} {order} LIMIT ?", [*params, limit])
+            for row in self._table.select(self._database.sql, f"{clause} LIMIT ?", [*params, limit])
         ]
 
     def get(self, **where: Any) -> R | None:
@@ -38,7 +37,7 @@ class SqlRecords(Generic[R]):
     def update(self, values: Mapping[str, Any], **where: Any) -> None:
         clause, params = matching(_conditions(where))
         statement = f"UPDATE {self._table.name} SET {', '.join(f'{name} = ?' for name in values)} {clause}"
-        self._database.sql.execute(statement, [*map(_stored, values.values()), *params])
+        self._database.sql.execute(statement, [*map(stored, values.values()), *params])
 
     def remove(self, **where: Any) -> int:
         clause, params = matching(_conditions(where))
@@ -52,10 +51,6 @@ def _conditions(where: Mapping[str, Any]) -> dict[str, Any]:
         conditions |= (
             {f"{name} IS NULL": True}
             if value is None
-            else {f"{name} {_OPERATORS[operator]} ?": _stored(value)}
+            else {f"{name} {_OPERATORS[operator]} ?": stored(value)}
         )
     return conditions
-
-
-def _stored(value: Any) -> Any:
-    return value.timestamp() if isinstance(value, datetime) else value

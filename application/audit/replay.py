@@ -46,9 +46,9 @@ def stored_events(notifications: Iterable[Notification]) -> Iterator[AnyEvent]:
             raise Problem(f"The event {event_id(stored)} cannot be read.") from None
 
 
-def replay(events: Iterable[AnyEvent], moment: datetime, most_runs: int) -> dict[str, Any]:
+def replay(events: Iterable[AnyEvent], moment: datetime, max_runs: int) -> dict[str, Any]:
     try:
-        standing = as_of(events, moment, most_runs)
+        standing = as_of(events, moment, max_runs)
     except OriginatorVersionError:
         raise Problem("The history has a gap or a repeat. `timekept audit verify` names it.") from None
     workspace = standing.workspace

@@ -82,12 +82,12 @@ class Writer:
             sql.lock("log")
             now, head = self._app.check_node()
             self._forget_what_others_changed(head)
-            transaction = Transaction(self._app, now, head, self._cache)
-            outcomes = [_outcome_of(work, transaction) for work in group]
-            transaction.finish()
-        self._cache.update(transaction.changed)
-        self._cached_head = transaction.head
-        return outcomes, transaction.events
+            tx = Transaction(self._app, now, head, self._cache)
+            outcomes = [_outcome_of(work, tx) for work in group]
+            tx.finish()
+        self._cache.update(tx.changed)
+        self._cached_head = tx.head
+        return outcomes, tx.events
 
     def _forget_what_others_changed(self, head: int) -> None:
         if not 0 <= head - self._cached_head <= len(self._cache):
@@ -98,11 +98,11 @@ class Writer:
         self._cached_head = head
 
 
-def _outcome_of(work: Work, transaction: Transaction) -> _Outcome:
-    edits = transaction.edits
+def _outcome_of(work: Work, tx: Transaction) -> _Outcome:
+    edits = tx.edits
     try:
-        return _Outcome(work(transaction))
+        return _Outcome(work(tx))
     except (Refusal, Outdated) as refusal:
-        if transaction.edits != edits:
+        if tx.edits != edits:
             raise  # That rolls the commit back, and the rest of its work is run again.
         return _Outcome(error=refusal)

@@ -26,18 +26,18 @@ class Idempotency:
     id: str  # Stands for the caller and the key.
     request: str  # Stands for the path and the body.
 
-    def once(self, work: Callable[[Transaction], R], transaction: Transaction) -> R:
-        replies, vault = transaction.storage.replies, transaction.storage.vault
+    def once(self, work: Callable[[Transaction], R], tx: Transaction) -> R:
+        replies, vault = tx.storage.replies, tx.storage.vault
         if first := replies.get(id=self.id):
             if first.request != self.request:
                 raise Invalid(
                     "Idempotency-Key", "was already used for another request", "idempotency_key_reused"
                 )
             raise AlreadyDone(vault.decrypt_text(first.ciphertext))
-        return self.remember(work(transaction), transaction)
+        return self.remember(work(tx), tx)
 
-    def remember(self, result: R, transaction: Transaction) -> R:
-        storage, shown_once = transaction.storage, dict.fromkeys(getattr(result, "SHOWN_ONCE", ()))
+    def remember(self, result: R, tx: Transaction) -> R:
+        storage, shown_once = tx.storage, dict.fromkeys(getattr(result, "SHOWN_ONCE", ()))
         reply = storage.vault.encrypt_text(result.model_copy(update=shown_once).model_dump_json())
-        storage.replies.add(StoredReply(self.id, self.request, reply, transaction.now), on_conflict="replace")
+        storage.replies.add(StoredReply(self.id, self.request, reply, tx.now), on_conflict="replace")
         return result

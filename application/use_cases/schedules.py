@@ -104,15 +104,10 @@ async def get(access: Access, id: str) -> ScheduleResource:
 
 
 async def page(
-    access: Access,
-    agent: str | None = None,
-    status: str | None = None,
-    limit: int = DEFAULT_PAGE,
-    cursor: str | None = None,
-    name: str | None = None,
+    access: Access, *, limit: int = DEFAULT_PAGE, **filters: str | None
 ) -> Listing[ScheduleResource]:
+    """Filters are `agent`, `status`, `name` and `cursor`."""
     access.caller.require(*READERS)
-    filters = {"agent": agent, "status": status, "name": name, "cursor": cursor}
     found = await access.view(lambda sql: schedule_view.page(sql, access.workspace, limit=limit, **filters))
     found = await access.app.read(partial(_cut_to_size, access, found))
     return Listing(items=await schemas.of_rows(access, found.rows), next=found.next)

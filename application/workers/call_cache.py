@@ -41,12 +41,12 @@ class CallCache:
                 )
         return found
 
-    def clients_for(self, transaction: Transaction, due: Sequence[Ticket]) -> dict[str, AgentClient]:
+    def clients_for(self, tx: Transaction, due: Sequence[Ticket]) -> dict[str, AgentClient]:
         """It also loads the tickets' runs and workspaces, together with their agents."""
         agents = dict.fromkeys(ticket.agent for ticket in due)
         workspaces = (Workspace.stream_of(id, id) for id in dict.fromkeys(map(workspace_of, agents)))
-        transaction.preload([*agents, *workspaces, *(ticket.stream for ticket in due)])
-        return self.clients(transaction.loadable(Agent, agents))
+        tx.preload([*agents, *workspaces, *(ticket.stream for ticket in due)])
+        return self.clients(tx.loadable(Agent, agents))
 
     def inputs(self, streams: Iterable[str]) -> dict[str, bytes]:
         cached = {stream: self._inputs.get(stream) for stream in streams}

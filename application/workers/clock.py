@@ -60,14 +60,12 @@ class ClockWorker:
             self._burst.extend()
         return count == BATCH
 
-    def _decide_batch(self, left_out: Collection[str], transaction: Transaction) -> tuple[int, bool, Failed]:
-        transaction.flush()
-        due = due_times.due(transaction.sql, transaction.now, BATCH + len(left_out))
+    def _decide_batch(self, left_out: Collection[str], tx: Transaction) -> tuple[int, bool, Failed]:
+        tx.flush()
+        due = due_times.due(tx.sql, tx.now, BATCH + len(left_out))
         streams = [stream for stream in due if stream not in left_out][:BATCH]
-        checks, failed = self._decider.decide(transaction, streams)
+        checks, failed = self._decider.decide(tx, streams)
         if checks:
-            now = transaction.now.timestamp()
-            transaction.queue().request(
-                [Ticket(s, agent_stream(each), "overlap", now) for s, each in checks.items()]
-            )
+            now = tx.now.timestamp()
+            tx.queue().request([Ticket(s, agent_stream(each), "overlap", now) for s, each in checks.items()])
         return len(streams), bool(checks), failed

@@ -81,11 +81,11 @@ class Corrector:
         return {stream: ahead[stream] for stream, outcome in outcomes.items() if outcome is not True}
 
 
-def _correct_batch(streams: Sequence[str], transaction: Transaction) -> dict[str, bool | Exception]:
+def _correct_batch(streams: Sequence[str], tx: Transaction) -> dict[str, bool | Exception]:
     def correct(stream: str) -> bool:
-        return transaction.execute(
+        return tx.execute(
             CLOCK, lambda uow: commands.correct(uow, uow.at(Schedule, stream), MAX_FIRINGS_AHEAD)
         )
 
-    load_for_firing(transaction, streams)
-    return {stream: transaction.result_or_error(correct, stream) for stream in streams}
+    load_for_firing(tx, streams)
+    return {stream: tx.result_or_error(correct, stream) for stream in streams}

@@ -28,10 +28,10 @@ class Decider:
         self._steps = steps
 
     def decide(
-        self, transaction: Transaction, streams: Sequence[str], checked: Collection[str] = ()
+        self, tx: Transaction, streams: Sequence[str], checked: Collection[str] = ()
     ) -> tuple[dict[str, OverlapCheck], Failed]:
         """Returns, by stream, the schedules that wait for an overlap check, and those that this node failed at."""
-        load_for_firing(transaction, streams)
+        load_for_firing(tx, streams)
         self._steps.notice()
         checks: dict[str, OverlapCheck] = {}
         failed: Failed = {}
@@ -39,14 +39,14 @@ class Decider:
         def decide(group: list[str]) -> None:
             """A workspace's schedules go together, and are counted in one event. If that fails, each goes alone."""
             command = partial(firing.decide_due, streams=group, checked=checked, jump=self._steps.last_jump)
-            outcome = transaction.result_or_error(transaction.execute, CLOCK, command)
+            outcome = tx.result_or_error(tx.execute, CLOCK, command)
             if not isinstance(outcome, Exception):
                 checks.update((check.schedule.stream, check) for check in outcome)
             elif len(group) > 1:
                 for stream in group:
                     decide([stream])
             elif isinstance(outcome, DAMAGE):
-                _set_aside(transaction, group[0], outcome)
+                _set_aside(tx, group[0], outcome)
             else:
                 failed[group[0]] = outcome
 
@@ -54,33 +54,33 @@ class Decider:
             decide(list(group))
         for stream in streams:
             if stream not in failed:
-                _put_off(transaction, stream, awaits_check=stream in checks)
+                _put_off(tx, stream, awaits_check=stream in checks)
         return checks, failed
 
 
-def load_for_firing(transaction: Transaction, streams: Sequence[str]) -> tuple[list[Schedule], list[Agent]]:
+def load_for_firing(tx: Transaction, streams: Sequence[str]) -> tuple[list[Schedule], list[Agent]]:
     """Load schedules, and all that deciding them reads, in two rounds."""
-    schedules = transaction.loadable(Schedule, streams)
+    schedules = tx.loadable(Schedule, streams)
     agents = dict.fromkeys(Agent.stream_of(each.workspace, each.spec.agent) for each in schedules)
     workspaces = [Workspace.stream_of(id, id) for id in dict.fromkeys(each.workspace for each in schedules)]
     runs = [Run.stream_of(each.workspace, each.last_run_id) for each in schedules if each.last_run_id]
-    transaction.preload([*agents, *workspaces, *runs])
-    return schedules, transaction.loadable(Agent, agents)
+    tx.preload([*agents, *workspaces, *runs])
+    return schedules, tx.loadable(Agent, agents)
 
 
 def agent_stream(check: OverlapCheck) -> str:
     return Agent.stream_of(check.run.workspace, check.run.agent)
 
 
-def _set_aside(transaction: Transaction, stream: str, error: Exception) -> None:
+def _set_aside(tx: Transaction, stream: str, error: Exception) -> None:
     log.error("schedule set aside", schedule_id=id_of(stream), workspace=workspace_of(stream), exc_info=error)
-    if transaction.peek(Schedule, stream):
-        transaction.execute(CLOCK, lambda uow: uow.at(Schedule, stream).set_aside(uow))
+    if tx.peek(Schedule, stream):
+        tx.execute(CLOCK, lambda uow: uow.at(Schedule, stream).set_aside(uow))
 
 
-def _put_off(transaction: Transaction, stream: str, *, awaits_check: bool) -> None:
+def _put_off(tx: Transaction, stream: str, *, awaits_check: bool) -> None:
     """Give a schedule that woke the clock, but has not moved on, a later wake time."""
-    schedule, now, rows = transaction.peek(Schedule, stream), transaction.now, transaction.due_times
+    schedule, now, rows = tx.peek(Schedule, stream), tx.now, tx.due_times
     if schedule is None:  # Its own events are unreadable, so it cannot even be paused.
         rows.update(stream, wakes_at=now.timestamp() + _SET_ASIDE_SECONDS, unreadable=1)
     elif awaits_check:
@@ -89,5 +89,5 @@ def _put_off(transaction: Transaction, stream: str, *, awaits_check: bool) -> No
         rows.update(stream, wakes_at=None)
     elif due_at <= now:
         rows.update(stream, wakes_at=schedule.timetable.start_of(due_at).timestamp())
-    elif stream not in transaction.changed:
+    elif stream not in tx.changed:
         rows.update(stream, wakes_at=due_at.timestamp())

@@ -37,10 +37,8 @@ class Deliveries(Handler[Attempt]):
         self._storage = app.storage
         self._sender = sender
 
-    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[Attempt]:
-        return {
-            each.stream: transaction.result_or_error(self._next, transaction, each.stream) for each in due
-        }
+    def prepare(self, tx: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[Attempt]:
+        return {each.stream: tx.result_or_error(self._next, tx, each.stream) for each in due}
 
     async def call(self, prepared: Attempt) -> SendResult:
         delivery, request = prepared
@@ -54,10 +52,8 @@ class Deliveries(Handler[Attempt]):
             )
         return result
 
-    def record(
-        self, transaction: Transaction, prepared: Attempt, result: SendResult, still_held: bool
-    ) -> None:
-        id, storage, now = prepared.delivery.webhook_id, self._storage, transaction.now
+    def record(self, tx: Transaction, prepared: Attempt, result: SendResult, still_held: bool) -> None:
+        id, storage, now = prepared.delivery.webhook_id, self._storage, tx.now
         if webhook := storage.webhooks.get(id=id):
             storage.deliveries.update(
                 prepared.delivery.after(result, now)._asdict(), id=prepared.delivery.id, status="pending"
@@ -67,10 +63,10 @@ class Deliveries(Handler[Attempt]):
             if changed.disabled_at != webhook.disabled_at:
                 log.warning("webhook disabled", webhook_id=id, workspace=webhook.workspace, problem=GONE)
         if still_held:
-            transaction.tickets.update(id, next_at=now.timestamp(), holder=None)
+            tx.tickets.update(id, next_at=now.timestamp(), holder=None)
 
-    def _next(self, transaction: Transaction, id: str) -> Attempt | None:
-        deliveries, now = self._storage.deliveries, transaction.now
+    def _next(self, tx: Transaction, id: str) -> Attempt | None:
+        deliveries, now = self._storage.deliveries, tx.now
         # The feeder may queue a delivery just as its webhook is removed or disabled.
         if (webhook := self._storage.webhooks.get(id=id)) is None:
             deliveries.remove(webhook_id=id)
@@ -80,12 +76,12 @@ class Deliveries(Handler[Attempt]):
         elif first := deliveries.find("next_at", 1, webhook_id=id, next_at__le=LATEST):
             due_at = max(first[0].next_at or now, webhook.held_until or EARLIEST)
             if due_at <= now:
-                return Attempt(first[0], self._request(transaction, webhook, first[0]))
+                return Attempt(first[0], self._request(tx, webhook, first[0]))
             if self._correct_waits(webhook, now):
                 due_at = now
-            transaction.tickets.update(id, next_at=min(due_at, now + _RECHECK).timestamp(), holder=None)
+            tx.tickets.update(id, next_at=min(due_at, now + _RECHECK).timestamp(), holder=None)
             return None
-        transaction.tickets.delete(id)
+        tx.tickets.delete(id)
         return None
 
     def _correct_waits(self, webhook: Webhook, now: datetime) -> bool:
@@ -98,9 +94,7 @@ class Deliveries(Handler[Attempt]):
             storage.deliveries.update({"next_at": now + wait}, **late)
         return self._app.database.sql.writes > writes
 
-    def _request(
-        self, transaction: Transaction, webhook: Webhook, delivery: Delivery
-    ) -> WebhookRequest | None:
+    def _request(self, tx: Transaction, webhook: Webhook, delivery: Delivery) -> WebhookRequest | None:
         stored = self._app.event_at(delivery.position)
         try:
             url, secret = map(self._storage.vault.decrypt_text, (webhook.url, webhook.secret))
@@ -108,6 +102,6 @@ class Deliveries(Handler[Attempt]):
         except Unreadable:
             return None
         id = schedule_of(event)
-        schedule = transaction.peek(Schedule, Schedule.stream_of(event.workspace, id)) if id else None
+        schedule = tx.peek(Schedule, Schedule.stream_of(event.workspace, id)) if id else None
         notice = notice_of(event, schedule.spec.name if schedule else None)
         return WebhookRequest(delivery.id, url, secret, notice, event.at, stored) if notice else None

@@ -44,7 +44,7 @@ class Handler(ABC, Generic[C]):
     lease_seconds = 15  # It is renewed after a third of that.
 
     @abstractmethod
-    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[C]:
+    def prepare(self, tx: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[C]:
         """By stream: the call to make, an error, or None for a ticket that it has put off or deleted."""
 
     @abstractmethod
@@ -52,7 +52,7 @@ class Handler(ABC, Generic[C]):
         """Returns anything but None."""
 
     @abstractmethod
-    def record(self, transaction: Transaction, prepared: C, result: Any, still_held: bool) -> None:
+    def record(self, tx: Transaction, prepared: C, result: Any, still_held: bool) -> None:
         """If the lease is `still_held`, it must hand it back or delete the ticket."""
 
     def size(self, prepared: C) -> int:
@@ -167,8 +167,8 @@ class Dispatcher(Generic[C]):
         crowded = len(self._pacer.open) >= MAX_HELD * 3 // 4 or self._held_bytes >= _MAX_HELD_BYTES // 4
         return min(self._per_agent, _PER_AGENT_WHEN_CROWDED) if crowded else self._per_agent
 
-    def _due(self, phase: Phase, left_out: Collection[str], transaction: Transaction) -> list[Ticket]:
-        due = transaction.queue().due(phase, transaction.now.timestamp(), self.batch_size + len(left_out))
+    def _due(self, phase: Phase, left_out: Collection[str], tx: Transaction) -> list[Ticket]:
+        due = tx.queue().due(phase, tx.now.timestamp(), self.batch_size + len(left_out))
         return [ticket for ticket in due if ticket.stream not in left_out][: self.batch_size]
 
     async def _take(self, select: Select, via: Feed) -> Failed:
@@ -204,15 +204,15 @@ class Dispatcher(Generic[C]):
             self._held_bytes += self._handler.size(lease.prepared)
 
     def _claim(
-        self, select: Select, via: Feed, began: float, leases: list[_Lease[C]], transaction: Transaction
+        self, select: Select, via: Feed, began: float, leases: list[_Lease[C]], tx: Transaction
     ) -> tuple[list[Ticket], Failed]:
         """Fills `leases`. Returns the tickets that wait for room at their agent, and those that failed."""
-        now, rows, share = transaction.now.timestamp(), transaction.tickets, self._share
+        now, rows, share = tx.now.timestamp(), tx.tickets, self._share
         taken: dict[str, int] = {}
         admitted, waiting = [], []
         failed: Failed = {}
         leases.clear()
-        for ticket in select(transaction):
+        for ticket in select(tx):
             busy = taken.get(ticket.agent) or self._in_flight.get(ticket.agent, 0)
             if ticket.stream in self._held:  # Our own call is still open, whatever the clock says.
                 rows.update(ticket.stream, next_at=now + (self._lease_seconds if ticket.holder else 0.05))
@@ -225,11 +225,11 @@ class Dispatcher(Generic[C]):
             else:
                 taken[ticket.agent] = busy + 1
                 admitted.append(ticket)
-        calls, until = self._handler.prepare(transaction, admitted, via), now + self._lease_seconds
+        calls, until = self._handler.prepare(tx, admitted, via), now + self._lease_seconds
         for ticket in admitted:
             call = calls[ticket.stream]
             if isinstance(call, DAMAGE):
-                _set_aside(transaction, ticket, call, job_may_exist=ticket.may_have_arrived)
+                _set_aside(tx, ticket, call, job_may_exist=ticket.may_have_arrived)
             elif isinstance(call, Exception):
                 failed[ticket.stream] = call
             elif call:
@@ -275,11 +275,11 @@ class Dispatcher(Generic[C]):
             self.sweeper.wake()  # Look again, in case some of these are no longer wanted.
         return offers
 
-    def _record(self, done: Sequence[_Lease[C]], transaction: Transaction) -> Failed:
+    def _record(self, done: Sequence[_Lease[C]], tx: Transaction) -> Failed:
         """Returns the errors of the results that this node could not record, by stream."""
-        ours = self._still_ours(transaction, done)
-        transaction.preload(stream for lease in done for stream in (lease.ticket.stream, lease.ticket.agent))
-        now, failed = transaction.now.timestamp(), {}
+        ours = self._still_ours(tx, done)
+        tx.preload(stream for lease in done for stream in (lease.ticket.stream, lease.ticket.agent))
+        now, failed = tx.now.timestamp(), {}
         for lease in done:
             ticket, still_held = lease.ticket, lease.ticket.stream in ours
             back: dict[str, Any] = {}
@@ -287,16 +287,16 @@ class Dispatcher(Generic[C]):
                 back = {"next_at": now, "attempts": ticket.attempts}
             elif lease.result is None:
                 back = {"next_at": now + _AFTER_A_BUG_SECONDS, "job_may_exist": 1}
-            elif error := transaction.result_or_error(
-                self._handler.record, transaction, lease.prepared, lease.result, still_held
+            elif error := tx.result_or_error(
+                self._handler.record, tx, lease.prepared, lease.result, still_held
             ):
                 if isinstance(error, DAMAGE):
-                    _set_aside(transaction, ticket, error, job_may_exist=True)
+                    _set_aside(tx, ticket, error, job_may_exist=True)
                 else:
                     failed[ticket.stream] = error
                     back = {"next_at": now, "job_may_exist": 1} if isinstance(error, Outdated) else {}
             if back and still_held:
-                transaction.tickets.update(ticket.stream, holder=None, **back)
+                tx.tickets.update(ticket.stream, holder=None, **back)
         return failed
 
     async def _renew(self) -> None:
@@ -310,21 +310,21 @@ class Dispatcher(Generic[C]):
                     lease.renewed_at = began
         self._renewed_at = began
 
-    def _extend(self, leases: Sequence[_Lease[C]], transaction: Transaction) -> set[str]:
-        ours = self._still_ours(transaction, leases)
+    def _extend(self, leases: Sequence[_Lease[C]], tx: Transaction) -> set[str]:
+        ours = self._still_ours(tx, leases)
         for stream in sorted(ours):
-            transaction.tickets.update(stream, next_at=transaction.now.timestamp() + self._lease_seconds)
+            tx.tickets.update(stream, next_at=tx.now.timestamp() + self._lease_seconds)
         return ours
 
-    def _still_ours(self, transaction: Transaction, leases: Sequence[_Lease[C]]) -> set[str]:
-        return transaction.queue().held_by(self._node, [lease.ticket.stream for lease in leases])
+    def _still_ours(self, tx: Transaction, leases: Sequence[_Lease[C]]) -> set[str]:
+        return tx.queue().held_by(self._node, [lease.ticket.stream for lease in leases])
 
 
-def _set_aside(transaction: Transaction, ticket: Ticket, error: Exception, *, job_may_exist: bool) -> None:
+def _set_aside(tx: Transaction, ticket: Ticket, error: Exception, *, job_may_exist: bool) -> None:
     """Leave for later a run whose stored data is damaged, so that the others of its batch go ahead."""
     log.error("run set aside", run_id=id_of(ticket.stream), exc_info=error)
-    next_at = transaction.now.timestamp() + _SET_ASIDE_SECONDS
-    transaction.tickets.update(
+    next_at = tx.now.timestamp() + _SET_ASIDE_SECONDS
+    tx.tickets.update(
         ticket.stream,
         next_at=next_at,
         holder=None,
@@ -333,6 +333,6 @@ def _set_aside(transaction: Transaction, ticket: Ticket, error: Exception, *, jo
     )
 
 
-def _unchanged(offers: dict[str, int], phases: Sequence[Phase], transaction: Transaction) -> list[Ticket]:
-    found = transaction.queue().named(list(offers))
+def _unchanged(offers: dict[str, int], phases: Sequence[Phase], tx: Transaction) -> list[Ticket]:
+    found = tx.queue().named(list(offers))
     return [t for t in found if t.phase in phases and not t.holder and t.attempts == offers[t.stream]]

@@ -35,33 +35,29 @@ class FollowUps(Handler[FollowUp]):
     def wakes_on(self, events: Sequence[AnyEvent]) -> bool:
         return _NEEDS_A_CHECK(events)
 
-    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[FollowUp]:
-        clients = self._cache.clients_for(transaction, due)
-        return {
-            t.stream: transaction.result_or_error(_prepare, transaction, t, clients.get(t.agent)) for t in due
-        }
+    def prepare(self, tx: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[FollowUp]:
+        clients = self._cache.clients_for(tx, due)
+        return {t.stream: tx.result_or_error(_prepare, tx, t, clients.get(t.agent)) for t in due}
 
     async def call(self, prepared: FollowUp) -> JobCheck:
         async with self._checker.slot(*prepared) as may_call:
             return await self._checker.check(*prepared) if may_call else JobCheck()
 
-    def record(
-        self, transaction: Transaction, prepared: FollowUp, result: JobCheck, still_held: bool
-    ) -> None:
+    def record(self, tx: Transaction, prepared: FollowUp, result: JobCheck, still_held: bool) -> None:
         client, run = prepared
-        transaction.execute(DISPATCHER, partial(record_check, run.stream, client.agent, result))
+        tx.execute(DISPATCHER, partial(record_check, run.stream, client.agent, result))
         if still_held:
-            plan_next_check(transaction, run.stream, client.agent.stream)
+            plan_next_check(tx, run.stream, client.agent.stream)
 
 
-def _prepare(transaction: Transaction, ticket: Ticket, client: AgentClient | None) -> FollowUp | None:
-    run, agent = transaction.peek(Run, ticket.stream), transaction.peek(Agent, ticket.agent)
+def _prepare(tx: Transaction, ticket: Ticket, client: AgentClient | None) -> FollowUp | None:
+    run, agent = tx.peek(Run, ticket.stream), tx.peek(Agent, ticket.agent)
     if not (run and agent and client):
         raise Unreadable("The run, its agent or the agent's key cannot be read.")
-    if not transaction.execute(DISPATCHER, agent.is_revoked):
+    if not tx.execute(DISPATCHER, agent.is_revoked):
         return client, run
-    transaction.execute(DISPATCHER, lambda uow: following.settle_revoked(uow, uow.at(Run, ticket.stream)))
-    plan_next_check(transaction, ticket.stream, ticket.agent, key_revoked=True)
+    tx.execute(DISPATCHER, lambda uow: following.settle_revoked(uow, uow.at(Run, ticket.stream)))
+    plan_next_check(tx, ticket.stream, ticket.agent, key_revoked=True)
     return None
 
 
@@ -70,14 +66,12 @@ def record_check(stream: str, agent: Agent, check: JobCheck, uow: UnitOfWork) ->
         following.checked(uow, uow.at(Run, stream), check)
 
 
-def plan_next_check(
-    transaction: Transaction, stream: str, agent_stream: str, *, key_revoked: bool = False
-) -> None:
+def plan_next_check(tx: Transaction, stream: str, agent_stream: str, *, key_revoked: bool = False) -> None:
     """Hand back the lease on a run whose start is settled."""
-    run, agent = transaction.peek(Run, stream), transaction.peek(Agent, agent_stream)
+    run, agent = tx.peek(Run, stream), tx.peek(Agent, agent_stream)
     if run and agent and run.needs_work:
-        at = following.next_check_at(transaction.now, run, agent, key_revoked=key_revoked)
+        at = following.next_check_at(tx.now, run, agent, key_revoked=key_revoked)
         phase = "poll" if run.is_open and at != run.deadline_at else "close"
-        transaction.tickets.update(stream, phase=phase, next_at=at.timestamp(), holder=None, problem=None)
+        tx.tickets.update(stream, phase=phase, next_at=at.timestamp(), holder=None, problem=None)
     elif run:
-        transaction.tickets.delete(stream)
+        tx.tickets.delete(stream)

@@ -35,15 +35,13 @@ class Lookahead:
             lambda sql: due_times.upcoming(sql, self._reached, now + _AHEAD, _BATCH)
         )
         if soon:
-            await self._app.run(
-                lambda transaction: self._prepare(transaction, [stream for _, stream in soon])
-            )
+            await self._app.run(lambda tx: self._prepare(tx, [stream for _, stream in soon]))
             self._loaded = len(soon) + (self._loaded if soon[-1][0] == self._reached[0] else 0)
             self._reached = soon[-1]
         return 0 if len(soon) == _BATCH else IDLE
 
-    def _prepare(self, transaction: Transaction, streams: list[str]) -> None:
-        schedules, agents = load_for_firing(transaction, streams)
+    def _prepare(self, tx: Transaction, streams: list[str]) -> None:
+        schedules, agents = load_for_firing(tx, streams)
         self._cache.inputs(streams)
         for client in self._cache.clients(agents).values():
             client.prepare()

@@ -39,15 +39,15 @@ class OverlapChecks(Handler[Pending]):
         self._cache = cache
         self._checker = checker
 
-    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[Pending]:
+    def prepare(self, tx: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[Pending]:
         """Deciding again shows which checks are still needed."""
-        checks, failed = self._decider.decide(transaction, sorted(ticket.stream for ticket in due))
+        checks, failed = self._decider.decide(tx, sorted(ticket.stream for ticket in due))
         agents = {stream: agent_stream(check) for stream, check in checks.items()}
-        clients = self._cache.clients(transaction.loadable(Agent, agents.values()))
+        clients = self._cache.clients(tx.loadable(Agent, agents.values()))
         prepared = {stream: (check, clients.get(agents[stream])) for stream, check in checks.items()}
         for ticket in due:
             if ticket.stream not in checks and ticket.stream not in failed:
-                transaction.tickets.delete(ticket.stream)
+                tx.tickets.delete(ticket.stream)
         return {ticket.stream: prepared.get(ticket.stream) or failed.get(ticket.stream) for ticket in due}
 
     async def call(self, prepared: Pending) -> JobCheck:
@@ -58,18 +58,18 @@ class OverlapChecks(Handler[Pending]):
                 return await self._ask_in_a_slot(check, client)
         return JobCheck()
 
-    def record(self, transaction: Transaction, prepared: Pending, result: JobCheck, still_held: bool) -> None:
+    def record(self, tx: Transaction, prepared: Pending, result: JobCheck, still_held: bool) -> None:
         (check, client), stream = prepared, prepared[0].schedule.stream
         if client:
             with suppress(*DAMAGE):  # Deciding meets the same damage, and sets the schedule aside.
-                transaction.execute(CLOCK, partial(record_check, check.run.stream, client.agent, result))
-        checks, failed = self._decider.decide(transaction, [stream], [check.key])
+                tx.execute(CLOCK, partial(record_check, check.run.stream, client.agent, result))
+        checks, failed = self._decider.decide(tx, [stream], [check.key])
         if failed:
             raise failed[stream]
         if still_held and checks:  # A later occurrence has come due meanwhile.
-            transaction.tickets.update(stream, next_at=transaction.now.timestamp(), holder=None)
+            tx.tickets.update(stream, next_at=tx.now.timestamp(), holder=None)
         elif still_held:
-            transaction.tickets.delete(stream)
+            tx.tickets.delete(stream)
 
     async def _ask_in_a_slot(self, check: OverlapCheck, client: AgentClient) -> JobCheck:
         now = self._app.clock()

@@ -49,20 +49,18 @@ class Starts(Handler[Start]):
         has_consumer = self._app.consumer_grace > 0
         return any(type(each) is RunDeclared and not (has_consumer and each.schedule_id) for each in events)
 
-    def prepare(self, transaction: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[Start]:
-        clients = self._cache.clients_for(transaction, due)
-        runs = transaction.loadable(Run, [ticket.stream for ticket in due])
+    def prepare(self, tx: Transaction, due: Sequence[Ticket], via: Feed) -> Prepared[Start]:
+        clients = self._cache.clients_for(tx, due)
+        runs = tx.loadable(Run, [ticket.stream for ticket in due])
         inputs = self._cache.inputs(run.input_from for run in runs)
 
         def prepare_one(ticket: Ticket) -> Start | None:
-            check = partial(
-                _check, ticket, _attempts(ticket, transaction.now, via), clients.get(ticket.agent), inputs
-            )
-            if (start := transaction.execute(DISPATCHER, check)) is None:
-                plan_next_check(transaction, ticket.stream, ticket.agent)
+            check = partial(_check, ticket, _attempts(ticket, tx.now, via), clients.get(ticket.agent), inputs)
+            if (start := tx.execute(DISPATCHER, check)) is None:
+                plan_next_check(tx, ticket.stream, ticket.agent)
             return start
 
-        return {ticket.stream: transaction.result_or_error(prepare_one, ticket) for ticket in due}
+        return {ticket.stream: tx.result_or_error(prepare_one, ticket) for ticket in due}
 
     def size(self, prepared: Start) -> int:
         return len(prepared.input)
@@ -80,20 +78,16 @@ class Starts(Handler[Start]):
         self._metrics.on_answer(run, attempts.count, answer)
         return answer
 
-    def record(self, transaction: Transaction, prepared: Start, result: Answer, still_held: bool) -> None:
+    def record(self, tx: Transaction, prepared: Start, result: Answer, still_held: bool) -> None:
         stream, agent = prepared.run.stream, prepared.client.agent
-        workspace = transaction.peek(Workspace, Workspace.stream_of(agent.workspace, agent.workspace))
+        workspace = tx.peek(Workspace, Workspace.stream_of(agent.workspace, agent.workspace))
         answer = starting.trusted(result, key_revoked=bool(workspace and workspace.has_revoked(agent)))
         # A failure is counted on the attempts, and this may be run again.
         attempts = replace(prepared.attempts) if isinstance(answer, Failure) else prepared.attempts
         own_job_id = (
             answer.job_id if isinstance(answer, StatusUpdate) and answer.job_id != prepared.run.id else None
         )
-        early = (
-            transaction.storage.early_updates.get(agent=agent.stream, job_id=own_job_id)
-            if own_job_id
-            else None
-        )
+        early = tx.storage.early_updates.get(agent=agent.stream, job_id=own_job_id) if own_job_id else None
 
         def record(uow: UnitOfWork) -> datetime | None:
             run = uow.at(Run, stream)
@@ -105,13 +99,13 @@ class Starts(Handler[Start]):
                 run.take_update(uow, StatusUpdate(early.status, message=early.message), "agent_event")
             return retry_at
 
-        retry_at = transaction.execute(DISPATCHER, record)
+        retry_at = tx.execute(DISPATCHER, record)
         if early:
-            transaction.storage.early_updates.remove(agent=early.agent, job_id=early.job_id)
+            tx.storage.early_updates.remove(agent=early.agent, job_id=early.job_id)
         if own_job_id:
-            transaction.tickets.update(stream, job_id=own_job_id)
+            tx.tickets.update(stream, job_id=own_job_id)
         if still_held and retry_at and isinstance(answer, Failure):
-            transaction.tickets.update(
+            tx.tickets.update(
                 stream,
                 next_at=retry_at.timestamp(),
                 holder=None,
@@ -121,7 +115,7 @@ class Starts(Handler[Start]):
                 problem=answer.reason,
             )
         elif still_held:
-            plan_next_check(transaction, stream, agent.stream)
+            plan_next_check(tx, stream, agent.stream)
 
 
 def _attempts(ticket: Ticket, now: datetime, via: Feed) -> Attempts:

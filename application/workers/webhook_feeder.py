@@ -26,11 +26,11 @@ class WebhookFeeder(Follower):
     async def process(self, batch: Batch) -> int:
         end, deliveries = await self._app.read(partial(self._deliveries, batch))
 
-        def queue(transaction: Transaction) -> None:
+        def queue(tx: Transaction) -> None:
             self.advance(batch.start, end)
-            transaction.storage.deliveries.add(*deliveries, on_conflict="keep")
-            now, ids = transaction.now.timestamp(), dict.fromkeys(each.webhook_id for each in deliveries)
-            transaction.queue().request([Ticket(id, id, "deliver", now) for id in ids])
+            tx.storage.deliveries.add(*deliveries, on_conflict="keep")
+            now, ids = tx.now.timestamp(), dict.fromkeys(each.webhook_id for each in deliveries)
+            tx.queue().request([Ticket(id, id, "deliver", now) for id in ids])
 
         if deliveries:
             await self._app.run(queue)
