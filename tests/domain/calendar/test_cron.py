@@ -9,7 +9,7 @@ from timekept.domain.calendar.cron import check, describe, next_after
 from timekept.domain.calendar.cron_fields import BadExpression
 from timekept.domain.calendar.zones import zone
 
-CASES = json.loads((Path(__file__).parents[1] / "data" / "calendar-cases.json").read_text())
+CASES = json.loads((Path(__file__).parents[2] / "data" / "calendar-cases.json").read_text())
 at = datetime.fromisoformat
 NEW_YEAR = at("2027-01-01T00:00Z")
 
