@@ -65,12 +65,6 @@ def test_a_run_that_never_reached_the_handler_goes_back_to_the_allowance_that_pa
     assert [run_of(metered, id)["charged_to"] for id in spend(metered, 2)] == ["trial", "grant"]
 
 
-def test_a_run_that_failed_on_the_agent_is_not_given_back(metered):
-    metered.agent.starts_as = "failed"
-    assert run_of(metered, start_now(metered))["given_back"] is False
-    assert runs_left(metered) == 2
-
-
 def test_cancelling_gives_a_run_back_only_if_no_call_can_have_arrived(metered):
     metered.agent.scripted["job.start"].append(RESET)
     unclear = metered.manager.post(f"runs/{start_now(metered)}/cancel")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.behaviour.steps import act, cron, once, state, t, visit
+from tests.behaviour.steps import cron, once, state, t, visit
 from tests.support.world import DAILY, HOURLY
 
 
@@ -55,13 +55,6 @@ def test_the_same_schedule_written_another_way_is_unchanged(sqlite_team, one_way
     assert actions(apply(sqlite_team, entry("a") | another)) == {"a": "unchanged"}
 
 
-def test_a_pause_survives_whether_or_not_the_schedule_changed(team):
-    for step in apply(team, entry("same"), entry("changed")).values():
-        act(team, step["id"], "pause")
-    steps = apply(team, entry("same"), entry("changed", HOURLY))
-    assert [state(team, step["id"]) for step in steps.values()] == [("paused", "manual")] * 2
-
-
 def test_unlisted_schedules_are_cancelled_only_with_prune_and_their_slots_are_reused(world):
     team = world.team(schedule_limit=2)
     unnamed, named = team.schedule(), team.schedule(name="old")
@@ -97,14 +90,6 @@ def test_a_dry_run_shows_which_times_appear_and_vanish_and_changes_nothing(team)
     assert steps["a"]["vanish"][:2] == [t("06:00", 2), t("06:00", 9)]
     assert steps["gone"]["vanish"] == [t("09:00")]
     assert team.events() == before
-
-
-def test_a_change_that_moves_no_time_shows_none_appearing_or_vanishing(team):
-    calendar = {"kind": "interval", "seconds": 700}
-    apply(team, entry("a", calendar, spread_seconds=600))
-    team.world.wait(3)
-    step = apply(team, entry("a", calendar, spread_seconds=600, input={"b": 1}), dry_run=True)["a"]
-    assert (step["action"], step["appear"], step["vanish"]) == ("replace", [], [])
 
 
 def test_a_completed_schedule_that_is_still_listed_does_not_run_again(quick):

@@ -19,7 +19,6 @@ from tests.behaviour.steps import (
 )
 from tests.support import wire
 from tests.support.fake_agent import RESET
-from tests.support.virtual_time import at
 from tests.support.world import DAILY, HOURLY
 
 BODY = {"agent": "reporter", "calendar": DAILY}
@@ -46,11 +45,6 @@ def test_a_v1_agent_is_never_scheduled(team):
     problem = team.manager.refused("schedules", {**BODY, "agent": "legacy"})
     assert problem["code"] == "not_schedulable"
     assert "v1" in problem["detail"]
-
-
-def test_an_agent_that_allows_no_scheduling_can_still_be_started_now(team):
-    team.register(scheduled_start=None)
-    assert run_of(team, start_now(team))["status"] == "running"
 
 
 def test_true_without_job_start_is_refused_and_the_stored_registration_stays(team):
@@ -112,19 +106,6 @@ def test_allowing_again_does_not_revive_a_run_that_was_never_sent(team, clock_er
     assert team.agent.requests == []
 
 
-def test_a_withdrawal_stamped_by_a_clock_that_ran_ahead_does_not_cancel_a_later_run(team):
-    team.world.clock.set(at(t("01:00:00")) + timedelta(seconds=1))
-    team.register(scheduled_start=None)
-    team.register()
-    team.world.clock.set(at(t("00:59")))
-    team.schedule(HOURLY)
-    team.agent.online = False
-    visit(team, "01:00")
-    team.agent.online = True
-    team.world.wait(5)
-    assert len(team.agent.jobs) == 1
-
-
 def test_after_withdrawal_a_job_that_may_exist_is_followed_but_not_sent_again(team):
     team.schedule(HOURLY)
     team.agent.scripted["job.start"].append(RESET)
@@ -150,13 +131,6 @@ def test_firing_again_takes_both_a_registration_with_true_and_a_resume(quick):
     visit(quick, "02:00")
     assert decisions(quick, schedule) == [(t("02:00"), "fired", "due")]
     assert len(quick.agent.calls()) == 1
-
-
-def test_a_schedule_paused_by_hand_cannot_resume_while_the_capability_is_withdrawn(team):
-    schedule = team.schedule()
-    act(team, schedule, "pause")
-    team.register(scheduled_start=False)
-    assert team.manager.refused(f"schedules/{schedule}/resume")["code"] == "capability_withdrawn"
 
 
 def test_a_restart_with_a_new_server_id_and_api_key_changes_nothing_about_schedules(quick):

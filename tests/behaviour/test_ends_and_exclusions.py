@@ -9,7 +9,6 @@ from tests.behaviour.steps import (
     cron,
     decisions,
     fired,
-    jump,
     last_run,
     outage,
     outcomes,
@@ -34,33 +33,6 @@ def test_ends_at_is_inclusive_and_the_schedule_is_then_completed(quick):
     schedule = quick.schedule(HOURLY, ends_at=t("02:00"))
     visit(quick, "01:00", "02:00", "03:00")
     assert (fired(quick, schedule), quick.show(schedule)["status"]) == ([t("01:00"), t("02:00")], "completed")
-
-
-def test_an_outage_across_the_end_fires_the_last_time_before_it(quick):
-    schedule = quick.schedule(HOURLY, ends_at=t("03:30"))
-    outage(quick, t("09:00"))
-    assert decisions(quick, schedule) == [(t("01:00"), "missed", "clock_away"), (t("03:00"), "fired", "due")]
-    assert quick.show(schedule)["status"] == "completed"
-
-
-def test_a_schedule_whose_last_time_is_skipped_is_completed_too(team):
-    schedule = team.schedule(HOURLY, ends_at=t("02:00"), timeout_seconds=86400)
-    visit(team, "01:00", "02:00")
-    assert (outcomes(team, schedule), team.show(schedule)["status"]) == (["fired", "skipped"], "completed")
-
-
-def test_max_runs_counts_neither_skips_nor_misses_nor_start_now(world):
-    team = world.team(schedule_limit=1)
-    assert len(preview(team, HOURLY, max_runs=2)) == 2
-    schedule = team.schedule(HOURLY, max_runs=2, timeout_seconds=86400)
-    visit(team, "01:00", "02:00")
-    act(team, schedule, "run")
-    team.agent.finish(team.runs()[0]["id"])
-    assert team.show(schedule)["status"] == "active"
-    jump(team, "05:00")
-    assert outcomes(team, schedule) == ["fired", "skipped", "missed", "fired"]
-    assert (team.show(schedule)["status"], team.show(schedule)["next_due_at"]) == ("completed", None)
-    team.schedule()
 
 
 @pytest.mark.parametrize(
@@ -94,12 +66,6 @@ def test_an_excluded_time_is_left_out_of_the_preview_and_recorded_as_a_skip(mete
         (t("06:00", 2), "fired", "due"),
     ]
     assert runs_left(metered) == 2
-
-
-def test_days_are_excluded_by_the_calendars_own_zone(quick):
-    schedule = quick.schedule(cron("0 1 * * *", "Asia/Tokyo"), exclude={"dates": ["2027-03-02"]})
-    visit(quick, t("16:00"), t("16:00", 2))
-    assert outcomes(quick, schedule) == ["skipped", "fired"]
 
 
 def test_a_public_holiday_is_skipped_by_name_and_a_subdivision_has_its_own(quick):

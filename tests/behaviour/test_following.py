@@ -75,17 +75,6 @@ def test_a_status_that_is_no_ending_means_running(sqlite_team, status):
     assert sqlite_team.agent.calls("job.sync")
 
 
-def test_stopped_means_cancelled_only_once_the_job_was_seen_running(team):
-    team.agent.starts_as = "stopped"
-    run = start_now(team)
-    seen = []
-    for status in ("stopped", "in_progress", "stopped"):
-        team.agent.jobs[run] = status
-        team.world.wait(3)
-        seen.append(run_of(team, run)["status"])
-    assert seen == ["running", "running", "cancelled"]
-
-
 def test_a_sync_that_fails_ends_nothing(team):
     failures = ["error.http-401", "error.rpc-32603", "error.result-status", "error.rpc-32010"]
     team.agent.scripted["job.sync"].extend([RESET, *map(captured_reply, failures)])

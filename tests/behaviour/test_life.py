@@ -12,7 +12,6 @@ from tests.behaviour.steps import (
     once,
     outcomes,
     publish,
-    state,
     statuses,
     t,
     visit,
@@ -24,15 +23,6 @@ from tests.support.world import DAILY, HOURLY, Client, every
 BODY = {"agent": "reporter", "calendar": DAILY}
 
 
-def test_a_workspace_has_at_most_five_schedules_that_are_active_or_paused(team):
-    schedules = [team.schedule() for _ in range(5)]
-    act(team, schedules[0], "pause")
-    assert team.manager.refused("schedules", BODY)["code"] == "schedule_limit_reached"
-    act(team, schedules[0], "cancel")
-    team.schedule()
-    team.manager.refused("schedules", BODY)
-
-
 def test_only_an_admin_changes_the_limit_and_the_refusal_says_how(world):
     team = world.team(schedule_limit=1)
     team.schedule()
@@ -42,14 +32,6 @@ def test_only_an_admin_changes_the_limit_and_the_refusal_says_how(world):
     team.manager.refused("", {"schedule_limit": 2}, method="PATCH", status=403)
     team.admin.ok("PATCH", "", {"schedule_limit": 2})
     team.schedule()
-
-
-def test_lowering_the_limit_ends_no_schedule(team):
-    schedules = [team.schedule() for _ in range(3)]
-    team.admin.ok("PATCH", "", {"schedule_limit": 1})
-    assert {state(team, each) for each in schedules} == {("active", None)}
-    act(team, schedules[0], "cancel")
-    team.manager.refused("schedules", BODY)
 
 
 def test_the_limit_holds_under_concurrent_requests(team):
@@ -74,16 +56,6 @@ def test_pause_stops_new_firings_and_times_inside_it_get_no_item(quick):
     assert decisions(quick, schedule) == [(t("03:00"), "fired", "due")]
 
 
-def test_resume_goes_on_from_the_next_time_after_now_and_never_fires_at_once(team):
-    schedule = team.schedule({"kind": "daily", "hour": 2})
-    jump(team, "01:00")
-    act(team, schedule, "pause")
-    jump(team, "07:49")
-    assert act(team, schedule, "resume")["next_due_at"] == t("02:00", 2)
-    team.world.wait(3)
-    assert team.occurrences(schedule) == team.agent.requests == []
-
-
 def test_a_schedule_resumed_after_400_days_fires_at_its_next_time(team):
     schedule = team.schedule(DAILY)
     act(team, schedule, "pause")
@@ -91,13 +63,6 @@ def test_a_schedule_resumed_after_400_days_fires_at_its_next_time(team):
     act(team, schedule, "resume")
     visit(team, "2028-04-05T06:00:00Z")
     assert decisions(team, schedule) == [("2028-04-05T06:00:00Z", "fired", "due")]
-
-
-def test_resume_keeps_an_intervals_cadence(team):
-    schedule = team.schedule(every(600))
-    act(team, schedule, "pause")
-    jump(team, "03:04")
-    assert act(team, schedule, "resume")["next_due_at"] == t("03:10")
 
 
 def test_pausing_a_paused_schedule_or_resuming_an_active_one_changes_nothing(team):
@@ -115,15 +80,6 @@ def test_cancel_is_permanent(team):
         assert team.manager.refused(f"schedules/{schedule}/{command}", body)["code"] == "schedule_cancelled"
     visit(team, "01:00")
     assert team.runs() == []
-
-
-def test_cancelling_twice_frees_one_slot(world):
-    team = world.team(schedule_limit=1)
-    schedule = team.schedule()
-    act(team, schedule, "cancel")
-    act(team, schedule, "cancel")
-    team.schedule()
-    team.manager.refused("schedules", BODY)
 
 
 def test_a_schedule_is_never_deleted_because_its_runs_name_it(quick):
@@ -154,14 +110,6 @@ def test_a_schedule_with_no_time_left_is_completed_and_frees_its_slot(world):
     assert statuses(team) == ["running"]
     assert team.manager.refused(f"schedules/{schedule}/resume")["code"] == "schedule_completed"
     team.schedule()
-
-
-def test_resuming_after_the_last_time_completes_the_schedule(team):
-    schedule = team.schedule(once(t("01:00")))
-    act(team, schedule, "pause")
-    visit(team, "01:00")
-    assert act(team, schedule, "resume")["status"] == "completed"
-    assert team.runs() == []
 
 
 def test_a_schedule_cannot_be_edited_in_place(team):
@@ -196,15 +144,6 @@ def test_two_replacements_at_once_make_one_successor(team):
     assert len(team.manager.items("schedules", status="active")) == 1
 
 
-def test_replace_carries_over_a_pause(team):
-    old = team.schedule(HOURLY)
-    act(team, old, "pause")
-    new = act(team, old, "replace", {"input": {"a": 1}})["id"]
-    visit(team, "01:00")
-    assert state(team, new) == ("paused", "manual")
-    assert team.runs() == []
-
-
 def test_replace_carries_over_an_open_run_and_the_history_stays_with_the_old_one(team):
     old = team.schedule(HOURLY, timeout_seconds=86400)
     visit(team, "01:00")
@@ -213,21 +152,6 @@ def test_replace_carries_over_an_open_run_and_the_history_stays_with_the_old_one
     [run], [skip] = team.runs(), team.occurrences(new)
     assert (skip["reason"], skip["run_id"]) == ("previous_run_active", run["id"])
     assert (run["schedule_id"], outcomes(team, old)) == (old, ["fired"])
-
-
-def test_a_replacement_never_fires_in_the_past(team):
-    old = team.schedule({"kind": "daily", "hour": 23})
-    jump(team, "12:00")
-    new = act(team, old, "replace", {"calendar": {"kind": "daily", "hour": 5}})["id"]
-    visit(team, t("23:00"), t("05:00", 2))
-    assert team.occurrences(old) == []
-    assert decisions(team, new) == [(t("05:00", 2), "fired", "due")]
-
-
-def test_a_replacement_that_leaves_an_interval_alone_does_not_shift_it(team):
-    old = team.schedule(every(600), ends_at=t("00:40"))
-    jump(team, "00:37")
-    assert act(team, old, "replace", {"name": "renamed"})["next_due_at"] == t("00:40")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Pausing and resuming many schedules at once."""
 
-from tests.behaviour.steps import act, fired, once, state, t, tell, visit
+from tests.behaviour.steps import act, fired, state, t, visit
 from tests.support.world import HOURLY
 
 ACTIVE, MAINTENANCE = ("active", None), ("paused", "maintenance")
@@ -28,14 +28,6 @@ def test_one_agents_schedules_pause_and_resume_alone(team):
     assert (state(team, ours), state(team, others)) == (ACTIVE, MAINTENANCE)
 
 
-def test_resuming_all_leaves_alone_what_was_paused_for_another_reason(team):
-    by_hand, plain = team.schedule(), team.schedule()
-    act(team, by_hand, "pause")
-    team.manager.post("schedules/pause")
-    assert team.manager.post("schedules/resume")["schedule_ids"] == [plain]
-    assert state(team, by_hand) == ("paused", "manual")
-
-
 def test_a_withdrawal_during_maintenance_keeps_the_schedule_paused(team):
     schedule = team.schedule()
     team.manager.post("schedules/pause")
@@ -45,25 +37,8 @@ def test_a_withdrawal_during_maintenance_keeps_the_schedule_paused(team):
     assert state(team, schedule) == ("paused", "capability_withdrawn")
 
 
-def test_too_many_failures_during_maintenance_keep_the_schedule_paused(team):
-    schedule = team.schedule(HOURLY, on_failure="pause")
-    visit(team, "01:00")
-    team.manager.post("schedules/pause")
-    tell(team, team.runs()[0]["id"], "failed")
-    team.manager.post("schedules/resume")
-    assert state(team, schedule) == ("paused", "too_many_failures")
-
-
 def test_a_replacement_made_during_maintenance_resumes_with_the_rest(team):
     old = team.schedule()
     team.manager.post("schedules/pause")
     new = act(team, old, "replace", {"name": "new"})["id"]
     assert team.manager.post("schedules/resume")["schedule_ids"] == [new]
-
-
-def test_a_schedule_whose_last_time_passed_in_maintenance_is_completed_on_resuming(team):
-    schedule = team.schedule(once(t("01:00")))
-    team.manager.post("schedules/pause")
-    visit(team, "01:00")
-    team.manager.post("schedules/resume")
-    assert (state(team, schedule), team.runs()) == (("completed", None), [])

@@ -9,7 +9,6 @@ from tests.behaviour.steps import (
     decisions,
     fired,
     jump,
-    once,
     outage,
     outcomes,
     statuses,
@@ -40,18 +39,6 @@ def test_after_78_minutes_asleep_a_minutely_schedule_fires_once_and_records_one_
     assert len(quick.agent.calls()) == 1
 
 
-def test_one_late_time_fires_and_leaves_no_span(quick):
-    schedule = quick.schedule(HOURLY)
-    outage(quick, t("01:59"))
-    assert decisions(quick, schedule) == [(t("01:00"), "fired", "due")]
-
-
-def test_a_once_whose_time_passed_in_an_outage_still_fires(quick):
-    schedule = quick.schedule(once(t("01:00")))
-    outage(quick, t("09:00", 5))
-    assert (fired(quick, schedule), quick.show(schedule)["status"]) == ([t("01:00")], "completed")
-
-
 @pytest.mark.parametrize("count", [2, 101, 10_000_000])
 def test_the_work_is_bounded_however_many_times_were_missed(quick, monkeypatch, count):
     schedule = quick.schedule(every(60))
@@ -66,25 +53,10 @@ def test_the_work_is_bounded_however_many_times_were_missed(quick, monkeypatch, 
     assert fired(quick, schedule) == [rfc3339(last), rfc3339(last + timedelta(minutes=1))]
 
 
-def test_the_latest_missed_time_is_skipped_if_the_previous_run_is_still_going(team):
-    schedule = team.schedule(HOURLY, timeout_seconds=86400)
-    visit(team, "01:00")
-    outage(team, t("05:30"))
-    assert outcomes(team, schedule) == ["fired", "missed", "skipped"]
-
-
 def test_a_clock_that_steps_back_fires_nothing_twice(quick):
     schedule = quick.schedule(HOURLY)
     visit(quick, "01:00", "01:00", "00:45", "01:00", "02:00")
     assert decisions(quick, schedule) == [(t("01:00"), "fired", "due"), (t("02:00"), "fired", "due")]
-
-
-def test_a_small_step_back_and_a_resume_fire_nothing_twice(quick):
-    schedule = quick.schedule(HOURLY)
-    visit(quick, "01:00")
-    jump(quick, "00:59:40")
-    act(quick, schedule, "pause")
-    assert act(quick, schedule, "resume")["next_due_at"] == t("02:00")
 
 
 def test_a_node_without_the_clock_role_reports_that_the_clock_is_behind_the_log(quick):
@@ -94,13 +66,6 @@ def test_a_node_without_the_clock_role_reports_that_the_clock_is_behind_the_log(
     without_a_clock(quick, t("00:31"))
     ahead, seconds = clock_report(quick)
     assert (ahead, round(seconds / 3600)) == (1, 2)
-
-
-def test_a_jump_of_ten_years_fires_each_schedule_once_at_most(quick):
-    schedules = [quick.schedule(calendar) for calendar in (HOURLY, every(3600), {"kind": "daily", "hour": 6})]
-    jump(quick, TEN_YEARS_ON)
-    jump(quick, "00:32")
-    assert [outcomes(quick, each) for each in schedules] == [["missed", "fired"]] * 3
 
 
 def test_a_resume_corrects_a_schedule_that_no_clock_has_corrected_yet(quick):

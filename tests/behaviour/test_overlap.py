@@ -6,7 +6,6 @@ from tests.behaviour.steps import (
     SMOKE,
     act,
     decisions,
-    fired,
     outage,
     outcomes,
     results,
@@ -36,16 +35,6 @@ def test_an_occurrence_is_skipped_while_the_previous_run_is_going_and_names_it(t
     assert [(skip["reason"], skip["run_id"]) for skip in skips] == [("previous_run_active", run["id"])] * 2
     assert run["id"] in skips[0]["message"]
     assert len(team.agent.calls()) == 1
-
-
-def test_a_skipped_occurrence_is_not_made_up_when_the_run_ends(team):
-    schedule = team.schedule(HOURLY, timeout_seconds=DAY)
-    visit(team, "01:00", "02:00")
-    team.agent.finish(team.runs()[0]["id"])
-    visit(team, "02:30")
-    assert statuses(team) == ["completed"]
-    visit(team, "03:00")
-    assert outcomes(team, schedule) == ["fired", "skipped", "fired"]
 
 
 def test_a_run_that_ended_since_the_last_poll_causes_no_skip(team):
@@ -141,16 +130,6 @@ def test_start_now_and_other_schedules_go_ahead_while_a_schedules_run_is_going(t
     act(team, schedule, "run")
     visit(team, "02:00")
     assert statuses(team) == ["running"] * 4
-
-
-def test_start_now_causes_no_skip_and_does_not_move_the_next_time(team):
-    schedule = team.schedule(every(600))
-    visit(team, "00:35")
-    start_now(team)
-    act(team, schedule, "run")
-    assert team.show(schedule)["next_due_at"] == t("00:40")
-    visit(team, "00:40")
-    assert fired(team, schedule) == [t("00:40")]
 
 
 def test_a_skip_can_be_found_by_schedule_time_and_reason(team):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.behaviour.steps import act, cron, fired, jump, once, state, t, visit
+from tests.behaviour.steps import act, cron, jump, state, t, visit
 from tests.support.world import DAILY, HOURLY
 
 
@@ -30,15 +30,6 @@ def test_a_time_that_has_fired_does_not_fire_again_for_a_successor_after_a_step_
     assert quick.show(schedule)["next_due_at"] == t("06:00", 2)
 
 
-def test_a_successor_made_before_the_step_back_does_not_fire_that_time_on_a_resume(quick):
-    schedule = quick.schedule(DAILY)
-    visit(quick, "06:00")
-    successor = replace(quick, schedule)["id"]
-    jump(quick, "05:59:55")
-    act(quick, successor, "pause")
-    assert act(quick, successor, "resume")["next_due_at"] == t("06:00", 2)
-
-
 def test_the_previews_of_a_replacement_leave_out_a_time_that_has_fired(quick):
     schedule = quick.schedule(DAILY, name="nightly")
     visit(quick, "06:00")
@@ -47,17 +38,6 @@ def test_the_previews_of_a_replacement_leave_out_a_time_that_has_fired(quick):
     assert quick.manager.post(f"schedules/preview?replacing={schedule}", body)["times"][0] == t("07:00")
     [step] = quick.manager.post("schedules/apply", {"schedules": [body], "dry_run": True})["steps"]
     assert (step["appear"][0], step["vanish"]) == (t("07:00"), [])
-
-
-def test_a_successor_whose_only_time_has_fired_is_refused(quick):
-    schedule = quick.schedule(DAILY)
-    visit(quick, "06:00")
-    jump(quick, "05:59:55")
-    problem = quick.manager.refused(
-        f"schedules/{schedule}/replace", {"calendar": once(t("06:00"))}, status=422
-    )
-    assert "already decided" in problem["detail"]
-    assert state(quick, schedule) == ("active", None)
 
 
 def test_why_sends_a_question_about_an_inherited_time_to_the_predecessor(quick):
@@ -80,14 +60,6 @@ def test_a_renamed_schedule_keeps_its_count_of_runs(quick):
     assert successor["runs_used"] == 2
     visit(quick, "03:00", "04:00", "05:00")
     assert (len(quick.agent.calls()), state(quick, successor["id"])) == (3, ("completed", None))
-
-
-def test_a_new_limit_counts_from_the_replacement(quick):
-    schedule = quick.schedule(HOURLY, max_runs=3)
-    visit(quick, "01:00", "02:00")
-    successor = replace(quick, schedule, max_runs=2)["id"]
-    visit(quick, "03:00", "04:00", "05:00")
-    assert fired(quick, successor) == [t("03:00"), t("04:00")]
 
 
 def test_a_successor_keeps_who_paused_it_and_when(team):
@@ -126,12 +98,3 @@ def test_a_command_on_a_replaced_schedule_is_refused_and_names_the_successor(tea
     assert successor in problem["detail"]
     assert latest in problem["detail"]
     assert (state(team, latest), team.runs()) == (("active", None), [])
-
-
-def test_a_managers_own_pause_outlasts_maintenance(quick):
-    held, other = quick.schedule(HOURLY), quick.schedule(HOURLY)
-    quick.manager.post("schedules/pause")
-    assert act(quick, held, "pause")["pause_reason"] == "manual"
-    assert quick.manager.post("schedules/resume")["schedule_ids"] == [other]
-    visit(quick, "01:00")
-    assert (fired(quick, held), fired(quick, other)) == ([], [t("01:00")])

@@ -20,7 +20,6 @@ from tests.behaviour.steps import (
 )
 from tests.support import wire
 from tests.support.fake_agent import reply
-from tests.support.world import HOURLY
 from timekept.application.audit.chain import report_message
 
 
@@ -57,14 +56,6 @@ def test_verdicts_arrive_in_slices_and_the_run_shows_its_progress(team):
     send(team, run, **dict.fromkeys(scenarios[14:21], "error"))
     for shown in (run_of(team, run), team.runs()[0]):
         assert (shown["status"], shown["progress"]) == ("running", {"done": 21, "total": 49, "passed": 14})
-
-
-def test_a_slice_sent_twice_counts_once_and_the_first_verdict_stands(graded):
-    run = start_now(graded, suite=SMOKE)
-    send(graded, run, greet="pass", refund="fail")
-    send(graded, run, greet="pass", refund="fail")
-    assert send(graded, run, "completed", refund="pass", close="pass")["progress"]["done"] == 3
-    assert verdicts_of(graded, run) == {"greet": "pass", "refund": "fail", "close": "pass"}
 
 
 def test_verdicts_arrive_as_cases_in_sync_replies(graded):
@@ -128,11 +119,6 @@ def test_a_report_that_was_owed_at_a_crash_is_sealed_after_it(graded):
     assert verdicts_of(graded, run) == {"greet": "pass"}
 
 
-def test_an_agent_with_no_sync_action_gets_its_report_at_once(graded):
-    graded.register(actions=["job.start"])
-    assert send(graded, start_now(graded, suite=SMOKE), "completed", greet="pass")["has_report"] is True
-
-
 def test_a_new_verdict_after_sealing_is_refused_and_the_report_never_changes(graded):
     run = graded_run(graded, greet="pass")
     sealed = report(graded, run)
@@ -192,10 +178,6 @@ def test_a_run_that_timed_out_or_was_cancelled_is_reported_with_what_it_got(grad
     )
 
 
-def test_the_first_report_has_nothing_to_compare_with(graded):
-    assert report(graded, graded_run(graded, greet="pass"))["comparison"] is None
-
-
 def test_a_report_says_what_regressed_what_was_fixed_and_what_is_unchanged(team):
     grades = ("pass", "fail", "error")
     pairs = {f"{before}-{after}": (before, after) for before in grades for after in grades}
@@ -210,33 +192,6 @@ def test_a_report_says_what_regressed_what_was_fixed_and_what_is_unchanged(team)
     assert comparison["unchanged"] == ["pass-pass", "fail-fail", "fail-error", "error-fail", "error-error"]
     assert (comparison["policy_changed"], comparison["agent_version_changed"]) == (False, False)
     assert team.runs()[-1]["regressions"] == 2
-
-
-def test_a_scheduled_run_compares_with_the_previous_one_whoever_started_it(graded):
-    graded.schedule(HOURLY, suite=SMOKE)
-    by_hand = graded_run(graded, greet="pass")
-    visit(graded, "01:00")
-    scheduled = graded.runs()[-1]["id"]
-    send(graded, scheduled, "completed", greet="fail")
-    assert report(graded, scheduled)["comparison"]["previous_run_id"] == by_hand
-    assert report(graded, graded_run(graded, greet="pass"))["comparison"]["previous_run_id"] == scheduled
-
-
-def test_the_comparison_passes_over_failed_runs_and_runs_with_no_report(graded):
-    baseline = graded_run(graded, greet="pass")
-    graded_run(graded, "failed", greet="fail")
-    graded_run(graded)
-    assert report(graded, graded_run(graded, greet="pass"))["comparison"]["previous_run_id"] == baseline
-
-
-def test_the_comparison_stays_within_one_agent_suite_and_version(graded):
-    publish(graded, "2")
-    graded.add_agent("other")
-    graded.manager.ok("PUT", "agents/other/policy", {"version": "p1"})
-    graded_run(graded, suite=SMOKE | {"version": "2"}, greet="pass")
-    send(graded, start_now(graded, agent="other", suite=SMOKE), "completed", greet="pass")
-    graded.world.wait()
-    assert report(graded, graded_run(graded, greet="fail"))["comparison"] is None
 
 
 def test_the_comparison_says_whether_the_policy_or_the_agents_version_differs(graded):

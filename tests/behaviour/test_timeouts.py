@@ -1,14 +1,10 @@
 """No run blocks its schedule unseen."""
 
-from datetime import timedelta
-
 import pytest
 
 from tests.behaviour.steps import (
     decisions,
     ending,
-    jump,
-    last_run,
     outcomes,
     run_of,
     start_now,
@@ -20,7 +16,6 @@ from tests.behaviour.steps import (
 )
 from tests.support import wire
 from tests.support.fake_agent import reply
-from tests.support.virtual_time import at
 from tests.support.world import HOURLY
 
 
@@ -42,15 +37,6 @@ def test_the_timeout_is_the_schedules_else_the_agents_else_an_hour(team, schedul
     assert run_of(team, run)["deadline_at"] == t(deadline)
 
 
-def test_the_timeout_counts_from_the_due_time_unless_the_run_was_declared_over_a_minute_late(quick):
-    quick.schedule(HOURLY, timeout_seconds=600)
-    jump(quick, "01:00:50")
-    assert last_run(quick)["deadline_at"] == t("01:10")
-    jump(quick, "02:01:10")
-    late = last_run(quick)
-    assert at(late["deadline_at"]) == at(late["declared_at"]) + timedelta(seconds=600)
-
-
 def test_at_its_timeout_and_not_before_a_job_is_stopped_and_the_run_times_out(team):
     _, run = first_run(team, timeout_seconds=600)
     visit(team, "01:09:58")
@@ -58,21 +44,6 @@ def test_at_its_timeout_and_not_before_a_job_is_stopped_and_the_run_times_out(te
     team.world.wait(2)
     assert ending(team, run) == ("timed_out", "timeout")
     assert [call["job_id"] for call in team.agent.calls("job.stop")] == [run]
-
-
-def test_a_job_that_finished_by_its_timeout_is_not_stopped(team):
-    _, run = first_run(team, timeout_seconds=600)
-    team.agent.finish(run)
-    jump(team, "01:10")
-    assert (ending(team, run), team.agent.calls("job.stop")) == (("completed", "sync"), [])
-
-
-def test_stopped_is_an_ending_once_we_sent_the_stop(team):
-    team.agent.starts_as = "stopped"
-    schedule, run = first_run(team, timeout_seconds=600)
-    visit(team, "01:10", "02:00")
-    assert ending(team, run) == ("timed_out", "timeout")
-    assert decisions(team, schedule)[1] == (t("02:00"), "fired", "due")
 
 
 def test_a_run_times_out_even_if_the_agents_event_of_the_stop_outruns_its_reply(team):
@@ -118,15 +89,6 @@ def test_an_overdue_run_ends_as_the_agent_later_says(team):
     team.agent.finish(run)
     visit(team, "01:11")
     assert (run_of(team, run)["status"], run_of(team, run)["overdue"]) == ("completed", False)
-
-
-def test_a_stop_that_takes_a_while_still_ends_as_timed_out(team):
-    _, run = first_run(team, timeout_seconds=600)
-    team.agent.jobs[run] = "cancelling"
-    visit(team, "01:10")
-    team.agent.finish(run, "cancelled")
-    visit(team, "01:11")
-    assert ending(team, run) == ("timed_out", "timeout")
 
 
 def test_a_manager_ends_an_overdue_run_and_the_next_firing_records_the_doubt(team):

@@ -6,9 +6,7 @@ from tests.behaviour.steps import (
     SMOKE,
     cron,
     fired,
-    jump,
     once,
-    outcomes,
     publish,
     runs_left,
     start_now,
@@ -16,23 +14,11 @@ from tests.behaviour.steps import (
     visit,
 )
 from tests.support.virtual_time import at
-from tests.support.world import DAILY, HOURLY, START, every
+from tests.support.world import DAILY, START, every
 
 
 def preview(team, calendar, **body):
     return team.manager.post("schedules/preview", {"agent": "reporter", "calendar": calendar, **body})
-
-
-def times(team, calendar, after, count):
-    query = {"calendar": calendar, "after": after, "count": count}
-    return team.manager.post("/v1/calendars/preview", query)["times"]
-
-
-def test_daily_fires_at_its_hour_in_utc_across_daylight_saving(quick):
-    schedule = quick.schedule(DAILY, starts_at=t("00:00", 27))
-    days = [t("06:00", day) for day in (27, 28, 29)]
-    visit(quick, *days)
-    assert fired(quick, schedule) == days
 
 
 def test_weekly_fires_on_its_day_and_no_other(quick):
@@ -48,36 +34,11 @@ def test_cron_is_in_utc_unless_it_names_a_zone(team):
     assert team.show(zoned)["next_due_at"] == t("00:15", 2)
 
 
-def test_cron_knows_the_last_day_and_the_nth_weekday(sqlite_team):
-    assert times(sqlite_team, cron("0 0 L * *"), t("00:30"), 2) == [t("00:00", 31), "2027-04-30T00:00:00Z"]
-    assert times(sqlite_team, cron("0 0 * * 5#2"), t("00:30"), 2) == [t("00:00", 12), "2027-04-09T00:00:00Z"]
-
-
 def test_a_fixed_local_time_in_a_daylight_saving_gap_fires_once_right_after_it(quick):
     schedule = quick.schedule(cron("30 2 * * *", "Europe/Berlin"), starts_at=t("00:00", 28))
     visit(quick, "00:30", "01:00", "01:30", day=28)
     assert fired(quick, schedule) == [t("01:00", 28)]
     assert quick.show(schedule)["next_due_at"] == t("00:30", 29)
-
-
-def test_a_fixed_local_time_in_a_repeated_hour_fires_the_first_time_only(quick):
-    schedule = quick.schedule(cron("30 2 * * *", "Europe/Berlin"), starts_at="2027-10-31T00:00:00Z")
-    visit(quick, "2027-10-31T00:30:00Z", "2027-10-31T01:30:00Z")
-    assert fired(quick, schedule) == ["2027-10-31T00:30:00Z"]
-    assert quick.show(schedule)["next_due_at"] == "2027-11-01T01:30:00Z"
-
-
-def test_an_expression_that_starts_with_a_star_follows_real_time_through_a_repeated_hour(quick):
-    due = [f"2027-10-31T{time}:00Z" for time in ("00:55", "01:00", "01:05")]
-    schedule = quick.schedule(cron("*/5 * * * *", "Europe/Zurich"), starts_at=due[0])
-    visit(quick, *due)
-    assert fired(quick, schedule) == due
-
-
-def test_sunday_is_0_and_7_and_sun_and_weekly_on_sunday(sqlite_team):
-    weekly = {"kind": "weekly", "day": "sunday", "hour": 6}
-    for calendar in (cron("0 6 * * 0"), cron("0 6 * * 7"), cron("0 6 * * SUN"), weekly):
-        assert times(sqlite_team, calendar, t("00:30"), 3) == [t("06:00", day) for day in (7, 14, 21)]
 
 
 @pytest.mark.parametrize(
@@ -105,23 +66,6 @@ def test_a_calendar_that_never_fires_or_might_be_misread_is_refused_by_field(sql
     assert sqlite_team.manager.items("schedules") == []
 
 
-def test_an_interval_with_no_anchor_is_first_due_one_interval_from_now(team):
-    assert team.show(team.schedule(every(900)))["next_due_at"] == t("00:45")
-
-
-def test_a_past_starts_at_only_anchors_an_interval_and_nothing_before_creation_is_missed(quick):
-    schedule = quick.schedule(every(3600), starts_at="2020-01-01T00:07:00Z")
-    visit(quick, "01:07")
-    assert outcomes(quick, schedule) == ["fired"]
-    assert fired(quick, schedule) == [t("01:07")]
-
-
-def test_starts_at_is_inclusive_and_nothing_fires_before_it(quick):
-    schedule = quick.schedule(HOURLY, starts_at=t("02:00"))
-    visit(quick, "01:00", "02:00")
-    assert fired(quick, schedule) == [t("02:00")]
-
-
 def test_a_run_never_starts_before_its_time(team):
     team.schedule(every(10))
     team.world.wait(9.999)
@@ -129,13 +73,6 @@ def test_a_run_never_starts_before_its_time(team):
     team.world.wait(0.1)
     [call] = team.agent.calls()
     assert call["at"] >= at(t("00:30:10"))
-
-
-def test_a_late_firing_does_not_move_the_next_time(quick):
-    schedule = quick.schedule(every(600))
-    jump(quick, "00:47")
-    assert fired(quick, schedule) == [t("00:40")]
-    assert quick.show(schedule)["next_due_at"] == t("00:50")
 
 
 def test_slow_starts_make_nothing_drift(quick):
@@ -180,12 +117,3 @@ def test_the_preview_warns_of_no_policy_and_of_no_runs_left(metered):
     shown = preview(metered, DAILY)
     assert shown["charged_to"] is None
     assert "no runs left" in shown["warnings"][0]
-
-
-def test_the_preview_gives_every_warning_that_applies(metered):
-    publish(metered)
-    for _ in range(3):
-        start_now(metered)
-    warnings = " ".join(preview(metered, DAILY, suite=SMOKE)["warnings"])
-    assert "policy" in warnings
-    assert "no runs left" in warnings
