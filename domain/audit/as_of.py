@@ -13,10 +13,10 @@ from timekept.domain.workspace.workspace import Workspace
 
 
 @dataclass
-class Standing:
-    """Holds every schedule, every open run, and the latest `most_runs` runs."""
+class WorkspaceState:
+    """Holds every schedule, every open run, and the latest `max_runs` runs."""
 
-    most_runs: int
+    max_runs: int
     workspace: Workspace | None = None
     schedules: dict[str, Schedule] = field(default_factory=dict)
     latest_runs: dict[str, Run] = field(default_factory=dict)
@@ -26,10 +26,10 @@ class Standing:
 
     @property
     def runs(self) -> list[Run]:
-        """Newest first."""
+        """The runs that it holds, newest first."""
         return [*self.older_open_runs.values(), *self.latest_runs.values()][::-1]
 
-    def copy(self) -> "Standing":
+    def copy(self) -> "WorkspaceState":
         return replace(
             self,
             schedules=dict(self.schedules),
@@ -55,22 +55,25 @@ class Standing:
         elif id in self.latest_runs or isinstance(event, RunDeclared):
             self.run_count += id not in self.latest_runs
             self.latest_runs[id] = _after(self.latest_runs.get(id), event)
-            if len(self.latest_runs) > self.most_runs:
+            if len(self.latest_runs) > self.max_runs:
                 oldest = self.latest_runs.pop(next(iter(self.latest_runs)))
                 if oldest.is_open:
                     self.older_open_runs[oldest.id] = oldest
 
 
-def as_of(events: Iterable[AnyEvent], moment: datetime, most_runs: int) -> Standing:
-    """History up to its last event of that time or earlier, so what a clock that ran ahead recorded counts too."""
-    standing, then = Standing(most_runs), None
+def as_of(events: Iterable[AnyEvent], moment: datetime, max_runs: int) -> WorkspaceState:
+    """The state after the last event whose time is `moment` or earlier.
+
+    Every event before that one in the log counts, even if a clock that ran ahead gave it a later time.
+    """
+    state, then = WorkspaceState(max_runs), None
     for event in events:
         if event.at <= moment:
             then = None
         elif then is None:
-            then = standing.copy()
-        standing.fold(event)
-    return then or standing
+            then = state.copy()
+        state.fold(event)
+    return then or state
 
 
 def _after(aggregate: A | None, event: AnyEvent) -> A:

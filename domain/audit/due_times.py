@@ -1,4 +1,4 @@
-"""Holds one schedule's recorded times against its calendar."""
+"""Checks one schedule's recorded times against its calendar."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -28,39 +28,45 @@ class DueTimes:
         self._timetable = timetable
         self._id = schedule_id
         self._findings = findings
-        self._other = OtherZoneData.of(timetable.spec)
+        self._other_zone_data = OtherZoneData.of(timetable.spec)
 
     def check_next(self, after: datetime, recorded: datetime | None, *, was_due: bool) -> None:
         """`recorded` must be the first time after `after` that has not been fired."""
         if recorded and (recorded <= after or recorded in self.already_fired):
             raise Violation(f"it makes {named(recorded)} due, which has passed or has been decided already")
-        with self._working_out():
+        with self._calendar_errors():
             passed, ours = self._next_unfired(after)
             if ours != recorded:
                 self._differs(
                     f"the time after {named(after)} is {named(ours)} by the calendar, not {named(recorded)}",
-                    self._other
-                    and self._other.can_follow(passed, recorded, was_due=was_due or passed != after),
+                    self._other_zone_data
+                    and self._other_zone_data.can_follow(
+                        passed, recorded, was_due=was_due or passed != after
+                    ),
                 )
 
     def check_is_due(self, moment: datetime) -> None:
-        with self._working_out():
+        with self._calendar_errors():
             if self._timetable.next_after(moment - TICK) != moment:
-                explained = self._other and self._other.local_dates(moment)
+                explained = self._other_zone_data and self._other_zone_data.local_dates(moment)
                 self._differs(f"{named(moment)} is not a time of the calendar", explained)
 
     def check_none_between(self, due_at: datetime, now: datetime) -> None:
         """Nothing else may have fallen due by the time that a pause or a cancel decided `due_at`."""
-        with self._working_out():
+        with self._calendar_errors():
             passed, following = self._next_unfired(due_at)
             if following and following <= now:
-                explained = self._other and self._other.can_wait_until(passed, now, was_due=True)
+                explained = self._other_zone_data and self._other_zone_data.can_wait_until(
+                    passed, now, was_due=True
+                )
                 self._differs(f"the due time {named(following)} has no decision", explained)
 
     def check_spread(self, due_at: datetime, fired_at: datetime, next_due_at: datetime | None) -> None:
         if self._timetable.offset_ms and fired_at < (start_at := self.start_of(due_at)):
-            # A spread stays clear of the next time, which other data may have put elsewhere.
-            explained = self._other and (next_due_at is None or next_due_at != self._next_unfired(due_at)[1])
+            # The next due time limits the spread, and other zone data may have moved that time.
+            explained = self._other_zone_data and (
+                next_due_at is None or next_due_at != self._next_unfired(due_at)[1]
+            )
             self._differs(
                 f"it fired at {named(fired_at)}, before its spread start, {named(start_at)}", explained
             )
@@ -70,7 +76,7 @@ class DueTimes:
         exclude = self._timetable.spec.exclude
         if exclude is None and recorded is None:
             return
-        with self._working_out():
+        with self._calendar_errors():
             if (ours := _reason(self._timetable.excluded(due_at))) == recorded:
                 return
             difference = (
@@ -79,18 +85,18 @@ class DueTimes:
             if exclude and exclude.holidays and {ours, recorded} == {None, "public_holiday"}:
                 self._warn("holidays", f"{difference}. Other holiday data for {exclude.holidays} explains it")
             else:
-                days = self._other.local_dates(due_at) if self._other else ()
+                days = self._other_zone_data.local_dates(due_at) if self._other_zone_data else ()
                 self._differs(
                     difference, exclude and any(_reason(exclude.why(day)) == recorded for day in days)
                 )
 
     def start_of(self, due_at: datetime) -> datetime:
-        with self._working_out():
+        with self._calendar_errors():
             return self._timetable.start_of(due_at)
         return due_at
 
     def _next_unfired(self, after: datetime) -> tuple[datetime, datetime | None]:
-        """The last fired time stepped over, or else `after`, and the time that follows it."""
+        """Returns the last fired time that was stepped over (or `after` if none was), and the due time after it."""
         following = self._timetable.next_after(after)
         for fired_at in islice(self.already_fired, bisect_left(self.already_fired, after), None):
             if following is None or fired_at > following:
@@ -100,7 +106,8 @@ class DueTimes:
         return after, following
 
     @contextmanager
-    def _working_out(self) -> Iterator[None]:
+    def _calendar_errors(self) -> Iterator[None]:
+        """Turns missing zone or holiday data into a warning, and any other calendar error into a violation."""
         try:
             yield
         except UnknownZone:

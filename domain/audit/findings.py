@@ -30,7 +30,7 @@ class Findings:
     _overflowed: bool = False
 
     def warn(self, subject: str, kind: str, message: str) -> None:
-        """Only the first of each kind is kept for a subject, since changed data repeats itself every day."""
+        """Keeps only a subject's first warning of each kind, because changed zone data would warn every day."""
         if len(self._warnings) < _MAX_WARNINGS:
             self._warnings.setdefault((subject, kind), message)
         elif (subject, kind) not in self._warnings:

@@ -1,7 +1,7 @@
 """Replays the rules over one workspace's history.
 
-It shares only the timetable and the events with the commands, so a fault in them is not repeated here. It keeps
-live schedules and those that a correction could reopen, agents and open runs, and forgets all else.
+It shares only the timetable and the events with the aggregates, so that it can catch a fault in their rules. To save
+memory it keeps only agents, open runs, live schedules, and completed schedules that a correction could reopen.
 """
 
 from collections.abc import Callable
@@ -33,12 +33,13 @@ class Rules:
         self._owners: dict[str, str] = {}  # The key that registered each agent.
         self._revoked: set[str] = set()
         self._schedulable: set[str] = set()
-        self._versions: dict[str, int] = {}  # Of the workspace, its agents and its suites.
+        self._versions: dict[str, int] = {}  # The last version of the workspace, each agent and each suite.
         self._now: datetime | None = None
-        # What the current commit has promised: runs for its firings, successors, and commands for its skips.
+        # Events that must still come in the current commit: the run of each firing, the successor of each
+        # replaced schedule, and the pause or cancel that a skip gave as its reason.
         self._undeclared: dict[str, tuple[str, datetime]] = {}
-        self._handovers: dict[str, tuple[str, ScheduleAccount]] = {}
-        self._commands_owed: set[str] = set()
+        self._predecessors: dict[str, tuple[str, ScheduleAccount]] = {}
+        self._awaiting_command: set[str] = set()
         self._checks: dict[type[AnyEvent], Callable[[Any], None]] = {
             workspaces.WorkspaceCreated: self._configured,
             workspaces.WorkspaceConfigured: self._configured,
@@ -56,8 +57,8 @@ class Rules:
     def check(self, event: AnyEvent) -> None:
         """Take the next event, or raise Violation."""
         if event.at != self._now:  # The events of one commit share their time.
-            if owed := self._close_commit():
-                raise Violation(f"in the commit before it, {owed}")
+            if missing := self._close_commit():
+                raise Violation(f"in the commit before it, {missing}")
             self._now = event.at
         _, kind, id = split_stream(event.originator_id)
         if kind == "schedule":
@@ -74,9 +75,9 @@ class Rules:
         return None
 
     def finish(self) -> list[str]:
-        """The warnings. What the end of a history still owes may come after it, so that is no violation."""
-        if owed := self._close_commit():
-            self._findings.warn("", "end", f"The history ends within a commit: so far, {owed}.")
+        """Returns the warnings. An incomplete last commit is only a warning, since the history may be cut short."""
+        if missing := self._close_commit():
+            self._findings.warn("", "end", f"The history ends within a commit: so far, {missing}.")
         for id, account in self._schedules.items():
             due_at, now = account.next_due_at, self._now
             if due_at and now and due_at < now and account.times.start_of(due_at) + _TIME_TO_DECIDE < now:
@@ -96,13 +97,13 @@ class Rules:
         if account is None:
             raise Violation("the schedule was never created, or has ended")
         account.version = _next_version(account.version, event)
-        if account.owed_topic:
-            if account.owed_topic != event.TOPIC:
+        if account.expected_topic:
+            if account.expected_topic != event.TOPIC:
                 raise Violation(
-                    f"the skip before it names a command, but {account.owed_topic} does not follow"
+                    f"the skip before it names a command, but {account.expected_topic} does not follow"
                 )
-            account.owed_topic = None
-            self._commands_owed.remove(id)
+            account.expected_topic = None
+            self._awaiting_command.remove(id)
         match event:
             case schedules.ScheduleFired():
                 self._fired(id, account, event)
@@ -127,12 +128,12 @@ class Rules:
                 account.require_nothing_due(event.at)
                 del self._schedules[id]
                 if event.replaced_by:
-                    self._handovers[event.replaced_by] = id, account
+                    self._predecessors[event.replaced_by] = id, account
         return None
 
     def _created(self, id: str, event: schedules.ScheduleCreated) -> None:
         _next_version(self._schedules[id].version if id in self._schedules else 0, event)
-        replaced, predecessor = self._handovers.pop(id, (None, None))
+        replaced, predecessor = self._predecessors.pop(id, (None, None))
         if event.replaces != replaced:
             raise Violation("it and the schedule that it replaces do not name each other")
         if predecessor is None:
@@ -157,8 +158,8 @@ class Rules:
 
     def _skipped(self, id: str, account: ScheduleAccount, event: schedules.ScheduleSkipped) -> None:
         account.skipped(event)
-        if account.owed_topic:
-            self._commands_owed.add(id)
+        if account.expected_topic:
+            self._awaiting_command.add(id)
         if event.reason == "agent_key_revoked" and self._owners.get(account.spec.agent) not in self._revoked:
             raise Violation("it skips for a revoked key, though its agent's key is live")
         blocker = event.blocking_run_id
@@ -185,11 +186,12 @@ class Rules:
             self._schedulable.discard(event.aggregate_id)
 
     def _close_commit(self) -> str | None:
+        """Says which event the commit lacks, if any."""
         for run_id, (id, _) in self._undeclared.items():
             return f"schedule {id} fired without declaring its run {run_id}"
-        for id in self._handovers:
+        for id in self._predecessors:
             return f"the successor {id} was not created"
-        for id in self._commands_owed:
+        for id in self._awaiting_command:
             return f"schedule {id} skipped for a command that was not recorded"
         return self._ledger.close_commit()
 

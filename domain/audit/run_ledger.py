@@ -1,4 +1,4 @@
-"""Shows that each run was counted once, against an allowance that had room, and given back once at most."""
+"""Checks that each run was counted once, against an allowance that had room, and given back once at most."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class RunLedger:
         self._left = Counter[str]()
         self._uncounted: dict[str, str] = {}
         self._unrefunded: dict[str, str] = {}
-        # Ended runs that never started. One that a manager cancelled can be given back in a later commit.
+        # A run that ended without starting may be given back in the same commit, or later if a manager ended it.
         self._returnable: dict[str, str] = {}
         self._returnable_later: dict[str, str] = {}
 
@@ -90,7 +90,7 @@ class RunLedger:
         self._tally.given_back += 1
 
     def close_commit(self) -> str | None:
-        """What the commit still owes."""
+        """Says which count or refund the commit lacks, if any."""
         self._returnable.clear()
         for id in self._uncounted:
             return f"the run {id} was not counted"

@@ -1,4 +1,4 @@
-"""Accounts for each due time of one live schedule, exactly once."""
+"""Checks that each due time of one live schedule is decided exactly once."""
 
 from datetime import datetime, timedelta
 
@@ -9,7 +9,7 @@ from timekept.domain.schedule.timetable import Timetable
 
 _FIRINGS_REMEMBERED = 100
 _SMALL_STEP = timedelta(minutes=1)
-# These pause from the first undecided time, since the later ones could not be worked out.
+# These pauses name the first undecided time and not the latest, because the later ones could not be worked out.
 _SET_ASIDE = ("cannot_process", "calendar_unusable")
 _COMMAND_SKIPS = {
     "schedule_paused": events.SchedulePaused.TOPIC,
@@ -25,7 +25,9 @@ class ScheduleAccount:
         self.spec = created.terms
         self.version = 1
         self.last_run_id: str | None = predecessor.last_run_id if predecessor else None
-        self.owed_topic: str | None = None  # The command that a skip has named.
+        self.expected_topic: str | None = (
+            None  # After a skip for a pause or a cancel, that event must come next.
+        )
         timetable = Timetable(created.terms, created.anchor_at, created.offset_ms)
         self.times = DueTimes(created.aggregate_id, timetable, findings)
         self.next_due_at: datetime | None = created.next_due_at
@@ -84,7 +86,7 @@ class ScheduleAccount:
         self._tally.skipped += 1
         if topic := _COMMAND_SKIPS.get(event.reason):
             self.times.check_none_between(event.due_at, event.at)
-            self.owed_topic, self.next_due_at = topic, None
+            self.expected_topic, self.next_due_at = topic, None
             return
         if event.reason in ("excluded_date", "public_holiday"):
             self.times.check_exclusion(event.due_at, event.reason)
@@ -161,7 +163,7 @@ class ScheduleAccount:
             raise Violation(f"the due time {named(self.next_due_at)} has no decision")
 
     def _take_over(self, created: events.ScheduleCreated, old: "ScheduleAccount") -> None:
-        """Successors in store format 1 took over no times and no count, which is no violation in itself."""
+        """In store format 1 a successor took over neither decided times nor a count of runs, so both are optional."""
         self._has_forgotten_firings, self._not_inherited = old._has_forgotten_firings, old._not_inherited
         if created.decided_until:
             self._decided_until, self._latest_fired = old._decided_until, old._latest_fired

@@ -1,7 +1,8 @@
 """What a calendar's times could have been under other time zone data than ours.
 
-Other data gives a zone another offset, near ours, which changes at most once between two due times. It does not
-drop a day's run, or give a day two. Wall-clock times are written here as if they were in UTC.
+A history may have been written with another version of the zone database. We assume that its offset for the zone is
+within two hours of ours, and changes at most once between two due times. Such a difference can move a run, but cannot
+drop or double one. Wall-clock times are written here as if they were in UTC.
 """
 
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ class OtherZoneData:
 
     @classmethod
     def of(cls, spec: Spec) -> "OtherZoneData | None":
-        """None for a calendar that no data can move."""
+        """Returns None if the calendar's times do not depend on zone data."""
         calendar = spec.calendar
         if not isinstance(calendar, Cron) or calendar.timezone.startswith(_FIXED_ZONES):
             return None
@@ -36,26 +37,27 @@ class OtherZoneData:
         return cls(spec, Cron(kind="cron", expression=calendar.expression), follows_real_time)
 
     def local_dates(self, due_at: datetime) -> set[date]:
-        """The dates on which it would fall, if it is a due time at all."""
+        """The local dates of `due_at` under each offset that makes it a due time. It is empty if none does."""
         return {(due_at + offset).date() for offset in self._offsets_when_due(due_at)}
 
     def can_follow(self, after: datetime, following: datetime | None, *, was_due: bool) -> bool:
-        """`was_due` says that `after` is a due time itself."""
+        """Whether `following` could be the first due time after `after`. `was_due` says that `after` was one too."""
         ends_at = self.spec.ends_at or LATEST
         if following is None:
             return self.can_wait_until(after, ends_at, was_due=was_due)
         if not (self.spec.starts_at or following) <= following <= ends_at:
             return False
         for wall, old, new in self._changes(after, was_due):
-            if self.follows_real_time:  # The change comes no later than the next time under the old offset.
+            if self.follows_real_time:
+                # The offset must have changed by the time that would have been due under the old one.
                 if self._next(min(wall - old, following) + new - TICK) == following + new:
                     return True
-            elif wall == following + new or (_is_round(following) and old <= wall - following < new):
+            elif wall == following + new or (_is_quarter_hour(following) and old <= wall - following < new):
                 return True
         return False
 
     def can_wait_until(self, after: datetime, until: datetime, *, was_due: bool) -> bool:
-        """Whether nothing need fall due after `after` and up to `until`."""
+        """Whether some zone data would have no due time after `after` and up to `until`."""
         for wall, old, new in self._changes(after, was_due):
             following = (self._next(wall - old + new - TICK) if self.follows_real_time else wall) - new
             if following > min(until, self.spec.ends_at or until):
@@ -63,7 +65,7 @@ class OtherZoneData:
         return False
 
     def _changes(self, after: datetime, was_due: bool) -> Iterator[tuple[datetime, timedelta, timedelta]]:
-        """The next wall-clock time under each possible offset, with that offset and each that might follow it."""
+        """Yields the next due wall-clock time, the old offset and the new offset, for each possible pair of offsets."""
         if self.spec.starts_at:
             after = max(after, self.spec.starts_at - TICK)
         offsets = self._offsets(after)
@@ -77,7 +79,7 @@ class OtherZoneData:
 
     def _offsets_when_due(self, moment: datetime) -> list[timedelta]:
         # A fixed time in a daylight-saving gap falls due at the gap's end.
-        reach = _MAX_GAP if _is_round(moment) and not self.follows_real_time else timedelta()
+        reach = _MAX_GAP if _is_quarter_hour(moment) and not self.follows_real_time else timedelta()
         return [
             each
             for each in self._offsets(moment)
@@ -88,6 +90,6 @@ class OtherZoneData:
         return self.wall_clock.next_after(wall, wall) or LATEST
 
 
-def _is_round(moment: datetime) -> bool:
-    """Whether an offset could change then."""
+def _is_quarter_hour(moment: datetime) -> bool:
+    """Zones change their offset only on a quarter of an hour."""
     return moment.timestamp() % _QUARTER.total_seconds() == 0

@@ -1,6 +1,7 @@
 """The five calendars. Each gives the first of its times strictly after an instant.
 
-Models check only shape, because stored ones must always load. `check` judges a new one.
+The models validate only a calendar's shape, because a stored one must always load. `check` validates the rest, and is
+called only for a new calendar.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -34,6 +35,7 @@ class _Calendar(Value):
         """Refuse a calendar whose shape is right but whose meaning is not."""
 
     def meaning(self) -> object:
+        """A value that is equal for two spellings of the same calendar."""
         return self
 
 

@@ -43,7 +43,7 @@ def describe(expression: str) -> str:
 def next_after(expression: str, zone_name: str, after: datetime) -> datetime | None:
     """The first firing strictly after `after`, in UTC.
 
-    None if the calendar ends first, or if every match lies in one of the zone's daylight-saving gaps.
+    Returns None if that would be after the year 9999, or if every match lies in one of the zone's daylight-saving gaps.
     """
     if after.tzinfo is None:
         raise ValueError("`after` needs a time zone")
@@ -97,7 +97,7 @@ def _compile(expression: str) -> _Cron:
 
 
 def _day_alternatives(fields: Fields) -> Iterator[tuple[str, str]]:
-    """Pairs of day-of-month and day-of-week. A date fires if it matches both halves of any pair."""
+    """Yields pairs of day-of-month and day-of-week fields. A date fires if it matches both fields of any pair."""
     days = _field(fields.days, 31)
     if fields.last_day and days != "*":
         days = f"{days},L".lstrip(",")
@@ -146,7 +146,7 @@ def _instants(wall: datetime, local: ZoneInfo, follows_real_time: bool) -> tuple
 
 
 def _both_readings(wall: datetime, local: ZoneInfo) -> tuple[datetime, datetime]:
-    """The wall time by the offset before a clock change, and by the one after. Usually they are equal."""
+    """The wall time in UTC, under the offsets before and after a clock change. Away from one, both are equal."""
     return wall.replace(tzinfo=local).astimezone(UTC), wall.replace(tzinfo=local, fold=1).astimezone(UTC)
 
 

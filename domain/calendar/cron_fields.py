@@ -1,6 +1,7 @@
 """Reads a cron expression into the values that it allows, or refuses it by field.
 
-Cron libraries disagree on equal ranges, reversed ranges, steps and more, so none is shown the text itself.
+Cron libraries disagree on equal ranges, reversed ranges, steps and more, so the text is parsed here and they get only
+lists of values.
 """
 
 import re
@@ -40,7 +41,7 @@ class Fields:
     weekdays: frozenset[int]  # Sunday is 0.
     nth_weekdays: frozenset[tuple[int, int]]  # (weekday, n)
     either_day: bool  # One of the two day fields is enough; otherwise both must match.
-    follows_real_time: bool  # As opposed to naming fixed local times, which fire once a day.
+    follows_real_time: bool  # If false, it names fixed local times, each of which fires once a day.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,7 @@ class _Field:
     name: str
     low: int
     high: int
-    longest_step: int
+    max_step: int
     accepts: str
     names: tuple[str, ...] = ()
 
@@ -77,9 +78,9 @@ class _Field:
         if first > last:
             instead = f"{first}-{self.high},{self.low}-{last}"
             raise self.refusal(f"the range {term!r} runs backwards; to wrap around, write {instead}")
-        if not 1 <= step <= self.longest_step:
+        if not 1 <= step <= self.max_step:
             raise self.refusal(
-                f"the step in {term!r} must be 1-{self.longest_step}; for a longer period, use an interval"
+                f"the step in {term!r} must be 1-{self.max_step}; for a longer period, use an interval"
             )
         if match["step"] and match["first"] and not match["last"]:
             instead = f"{first}-{self.high}/{step}"

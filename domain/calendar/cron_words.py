@@ -1,7 +1,7 @@
 """Says in plain words when a cron expression fires.
 
-cron-descriptor words only the time of day. It reads the two day fields as "and" where cron means "or", and
-a step that starts afresh each hour or month as an even rhythm.
+cron-descriptor is used only for the time of day, because it gets two things wrong. It joins the two day fields with
+"and" where cron means "or", and it describes a step that restarts each hour or month as evenly spaced.
 """
 
 from collections.abc import Callable, Iterable
@@ -34,7 +34,7 @@ def _times(fields: Fields) -> str:
 
 
 def _time_of_day(minute_field: str, hour_field: str) -> str:
-    from cron_descriptor import Options, get_description  # Slow to import, and firing never needs it.
+    from cron_descriptor import Options, get_description  # It is slow to import, and seldom needed.
 
     options = Options(use_24hour_time_format=True, locale_code="en_US")
     return get_description(f"{minute_field} {hour_field} * * *", options)

@@ -63,7 +63,7 @@ class Exclude(Value):
 
 @lru_cache(maxsize=1024)
 def _public_holidays(code: str, year: int) -> Mapping[date, str]:
-    import holidays  # Slow to import, and few schedules need it.
+    import holidays  # It is slow to import, and few schedules need it.
 
     country, _, subdivision = code.partition("-")
     try:

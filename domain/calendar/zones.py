@@ -14,7 +14,7 @@ class UnknownZone(ValueError):
     """The name is not in the IANA time zone database."""
 
 
-@cache  # Refusals are not cached, so this holds at most the database.
+@cache  # An unknown name raises and is not cached, so the cache cannot outgrow the zone database.
 def zone(name: str) -> ZoneInfo:
     if name not in _names():
         raise UnknownZone(f"unknown time zone {name[:_MAX_NAME]!r}: {_advice(name[:_MAX_NAME])}")
