@@ -24,8 +24,8 @@ def once(moment):
     return {"kind": "once", "at": moment}
 
 
-def visit(team, *times, day=1):
-    """Let the service see each of these times come."""
+def advance_to(team, *times, day=1):
+    """Move the clock to each of these times in turn, and let the service do what is then due."""
     for time in times:
         team.world.go_to(time if "T" in time else t(time, day))
 
@@ -36,8 +36,8 @@ def jump(team, time, day=1):
     team.world.wait(1.5)
 
 
-def hurry(team, minutes):
-    """Let minutes pass in strides that are longer than any backoff or poll."""
+def fast_forward(team, minutes):
+    """Let minutes pass in steps that are longer than any backoff or poll."""
     for _ in range(minutes):
         team.world.clock.set(team.world.clock() + timedelta(seconds=58.5))
         team.world.wait(1.5)
@@ -115,7 +115,7 @@ def runs_left(team):
     return team.manager.get("")["runs_left"]
 
 
-def tell(team, job_id, status="completed"):
+def send_job_event(team, job_id, status="completed"):
     """The agent sends the SDK's event for the end of a job."""
     return team.agent_key.post(team.sdk_events, wire.job_event(job_id, status))
 

@@ -3,6 +3,7 @@
 from tests.behaviour.steps import (
     SMOKE,
     act,
+    advance_to,
     at_once,
     decisions,
     outcomes,
@@ -13,7 +14,6 @@ from tests.behaviour.steps import (
     start_now,
     state,
     t,
-    visit,
 )
 from tests.support.fake_agent import RESET, captured_reply
 from tests.support.world import HOURLY
@@ -29,7 +29,7 @@ def test_runs_count_against_the_trials_three_then_the_plan_then_a_grant(metered)
     metered.agent.starts_as = "completed"
     metered.schedule(HOURLY)
     spend(metered, 2)
-    visit(metered, "01:00", "02:00", "03:00")
+    advance_to(metered, "01:00", "02:00", "03:00")
     assert [run["charged_to"] for run in metered.runs()] == ["trial", "trial", "trial", "plan", "grant"]
     assert runs_left(metered) == 0
 
@@ -37,16 +37,16 @@ def test_runs_count_against_the_trials_three_then_the_plan_then_a_grant(metered)
 def test_a_run_is_counted_once_however_often_it_is_sent_and_a_skip_not_at_all(metered):
     schedule = metered.schedule(HOURLY, timeout_seconds=86400)
     metered.agent.scripted["job.start"].extend([RESET, RESET])
-    visit(metered, "01:00")
+    advance_to(metered, "01:00")
     metered.world.wait(5)
-    visit(metered, "02:00")
+    advance_to(metered, "02:00")
     assert (len(metered.agent.calls()), outcomes(metered, schedule)) == (3, ["fired", "skipped"])
     assert runs_left(metered) == 2
 
 
 def test_schedules_racing_for_the_last_runs_do_not_all_get_one(metered):
     schedules = [metered.schedule(HOURLY) for _ in range(5)]
-    visit(metered, "01:00")
+    advance_to(metered, "01:00")
     assert sorted(outcomes(metered, each) for each in schedules) == [["fired"]] * 3 + [["paused"]] * 2
     assert (runs_left(metered), len(metered.agent.calls())) == (0, 3)
 
@@ -107,7 +107,7 @@ def test_with_no_runs_left_a_schedule_is_made_and_pauses_at_its_time_saying_why(
     spend(metered, 3)
     schedule = metered.schedule(HOURLY)
     assert state(metered, schedule) == ("active", None)
-    visit(metered, "01:00")
+    advance_to(metered, "01:00")
     assert state(metered, schedule) == ("paused", "no_runs_left")
     assert "no runs left" in metered.show(schedule)["pause_message"]
     assert decisions(metered, schedule) == [(t("01:00"), "paused", "no_runs_left")]
@@ -116,25 +116,25 @@ def test_with_no_runs_left_a_schedule_is_made_and_pauses_at_its_time_saying_why(
 def test_resume_is_refused_until_runs_are_granted_and_nothing_tries_again_by_itself(metered):
     spend(metered, 3)
     schedule = metered.schedule(HOURLY)
-    visit(metered, "01:00")
+    advance_to(metered, "01:00")
     assert metered.manager.refused(f"schedules/{schedule}/resume")["code"] == "no_runs_left"
     metered.admin.post("grants", {"runs": 5, "source": "plan"})
-    visit(metered, "02:00")
+    advance_to(metered, "02:00")
     act(metered, schedule, "resume")
-    visit(metered, "03:00")
+    advance_to(metered, "03:00")
     assert decisions(metered, schedule)[1:] == [(t("03:00"), "fired", "due")]
 
 
 def test_a_suite_schedule_with_no_policy_pauses_until_one_is_saved_and_a_manager_resumes(metered):
     publish(metered)
     schedule = metered.schedule(HOURLY, suite=SMOKE)
-    visit(metered, "01:00")
+    advance_to(metered, "01:00")
     assert (state(metered, schedule), runs_left(metered)) == (("paused", "no_policy"), 3)
     assert metered.manager.refused(f"schedules/{schedule}/resume")["code"] == "no_policy"
     save_policy(metered)
-    visit(metered, "02:00")
+    advance_to(metered, "02:00")
     act(metered, schedule, "resume")
-    visit(metered, "03:00")
+    advance_to(metered, "03:00")
     assert decisions(metered, schedule) == [(t("01:00"), "paused", "no_policy"), (t("03:00"), "fired", "due")]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.behaviour.steps import cron, once, state, t, visit
+from tests.behaviour.steps import advance_to, cron, once, state, t
 from tests.support.world import DAILY, HOURLY
 
 
@@ -95,7 +95,7 @@ def test_a_dry_run_shows_which_times_appear_and_vanish_and_changes_nothing(team)
 def test_a_completed_schedule_that_is_still_listed_does_not_run_again(quick):
     listed = entry("once", once(t("01:00"))), entry("limited", HOURLY, max_runs=1)
     apply(quick, *listed)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert set(actions(apply(quick, *listed, prune=True)).values()) == {"unchanged"}
     assert actions(apply(quick, entry("limited", HOURLY, max_runs=2))) == {"limited": "create"}
 

@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.behaviour.steps import decisions, ending, fired, outage, start_now, state, statuses, t, tell, visit
+from tests.behaviour.steps import (
+    advance_to,
+    decisions,
+    ending,
+    fired,
+    outage,
+    send_job_event,
+    start_now,
+    state,
+    statuses,
+    t,
+)
 from tests.support.fake_agent import captured_reply
 from tests.support.world import HOURLY
 from timekept.adapters.supervaizer.client import SupervaizerClient
@@ -69,7 +80,7 @@ def test_a_bug_that_many_schedules_meet_holds_up_no_other(world, monkeypatch):
         return (failing() if meter.workspace.id == "acme" else declare)(meter, *values, **more)
 
     monkeypatch.setattr(firing, "declare", fail_for_one_workspace)
-    visit(sound, "01:00")
+    advance_to(sound, "01:00")
     assert (fired(sound, schedule), unlucky.manager.items("occurrences")) == ([t("01:00")], [])
     assert readiness(sound) == 503
 
@@ -92,11 +103,11 @@ def test_a_bug_in_starting_a_run_neither_ends_it_nor_sets_it_aside(quick, monkey
 @pytest.mark.parametrize(("owner", "name"), [(JobChecker, "check"), (following, "checked")])
 def test_a_bug_in_asking_about_the_previous_run_causes_no_skip(team, monkeypatch, owner, name):
     schedule = team.schedule(HOURLY, timeout_seconds=86400)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     team.agent.finish(team.runs()[0]["id"])
     with monkeypatch.context() as bug:
         bug.setattr(owner, name, failing())
-        visit(team, "02:00")
+        advance_to(team, "02:00")
         assert stays_unready(team)
     team.world.wait(10)
     assert (fired(team, schedule), state(team, schedule)) == ([t("01:00"), t("02:00")], ("active", None))
@@ -123,7 +134,7 @@ def test_a_bug_in_recording_a_reply_does_not_lose_the_end_that_came_before_it(te
     team.agent.scripted["job.start"].append(captured_reply("job.start.ok"))
     team.agent.delays["job.start"] = 1
     run = start_now(team)
-    tell(team, "job-1", "failed")
+    send_job_event(team, "job-1", "failed")
     with monkeypatch.context() as bug:
         bug.setattr(starting, "answered", failing())
         team.world.wait(2)

@@ -6,16 +6,16 @@ import pytest
 
 from tests.behaviour.steps import (
     act,
+    advance_to,
     decisions,
     ending,
     fired,
     run_of,
     runs_left,
+    send_job_event,
     start_now,
     state,
     t,
-    tell,
-    visit,
 )
 from tests.support import wire
 from tests.support.fake_agent import RESET
@@ -51,7 +51,7 @@ def test_true_without_job_start_is_refused_and_the_stored_registration_stays(tea
     schedule = team.schedule(HOURLY)
     bad = wire.registration(team.agent.url, actions=["job.sync"], api_key="other", version="2.0.0")
     assert "job.start" in team.agent_key.refused(team.sdk_events, bad, status=422)["detail"]
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     assert fired(team, schedule) == [t("01:00")]
     assert team.manager.get("agents/reporter")["version"] == "1.0.0"
     assert team.agent.calls()[0]["headers"]["X-API-Key"] == "agent-api-key"
@@ -70,7 +70,7 @@ def test_withdrawing_pauses_that_agents_active_schedules_and_deletes_none(team, 
     others = team.schedule(HOURLY, agent="other")
     act(team, by_hand, "pause")
     team.register(scheduled_start=value)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     assert state(team, first) == state(team, second) == ("paused", "capability_withdrawn")
     assert state(team, by_hand) == ("paused", "manual")
     assert len(team.manager.items("schedules")) == 4
@@ -81,7 +81,7 @@ def test_withdrawing_pauses_that_agents_active_schedules_and_deletes_none(team, 
 def test_withdrawing_cancels_a_run_that_was_never_sent_and_gives_it_back(metered):
     metered.schedule(HOURLY)
     metered.agent.online = False
-    visit(metered, "01:00")
+    advance_to(metered, "01:00")
     metered.register(scheduled_start=None)
     metered.agent.online = True
     metered.world.wait(5)
@@ -94,7 +94,7 @@ def test_withdrawing_cancels_a_run_that_was_never_sent_and_gives_it_back(metered
 def test_allowing_again_does_not_revive_a_run_that_was_never_sent(team, clock_error):
     team.schedule(HOURLY)
     team.agent.online = False
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     now = team.world.clock()
     team.world.clock.set(now + timedelta(seconds=clock_error))
     team.register(scheduled_start=None)
@@ -109,7 +109,7 @@ def test_allowing_again_does_not_revive_a_run_that_was_never_sent(team, clock_er
 def test_after_withdrawal_a_job_that_may_exist_is_followed_but_not_sent_again(team):
     team.schedule(HOURLY)
     team.agent.scripted["job.start"].append(RESET)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     run = team.runs()[0]["id"]
     team.agent.jobs[run] = "in_progress"
     team.register(scheduled_start=None)
@@ -125,23 +125,23 @@ def test_firing_again_takes_both_a_registration_with_true_and_a_resume(quick):
     assert problem["code"] == "capability_withdrawn"
     assert "scheduled_start" in problem["detail"]
     quick.register()
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert state(quick, schedule) == ("paused", "capability_withdrawn")
     act(quick, schedule, "resume")
-    visit(quick, "02:00")
+    advance_to(quick, "02:00")
     assert decisions(quick, schedule) == [(t("02:00"), "fired", "due")]
     assert len(quick.agent.calls()) == 1
 
 
 def test_a_restart_with_a_new_server_id_and_api_key_changes_nothing_about_schedules(quick):
     schedule = quick.schedule(HOURLY)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     before = quick.show(schedule)
     restarted = wire.registration(quick.agent.url, api_key="new-key")
     restarted["details"]["server_id"] = "new-server"
     quick.agent_key.post(quick.sdk_events, restarted)
     assert quick.show(schedule) == before
-    visit(quick, "02:00")
+    advance_to(quick, "02:00")
     assert [call["headers"]["X-API-Key"] for call in quick.agent.calls()] == ["agent-api-key", "new-key"]
 
 
@@ -149,7 +149,7 @@ def test_the_same_slug_in_another_workspace_is_another_agent(world):
     acme, globex = world.team(), world.team("globex")
     ours, theirs = acme.schedule(HOURLY), globex.schedule(HOURLY)
     acme.register(scheduled_start=None)
-    visit(acme, "01:00")
+    advance_to(acme, "01:00")
     assert (fired(acme, ours), fired(globex, theirs)) == ([], [t("01:00")])
     assert (len(acme.agent.calls()), len(globex.agent.calls())) == (0, 1)
 
@@ -169,7 +169,7 @@ def test_another_agent_key_cannot_report_on_a_run(team):
     stranger.refused(f"runs/{run}/results", {"status": "failed"}, status=403)
     assert stranger.post(team.sdk_events, wire.job_event(run, "failed")) == {}
     assert run_of(team, run)["status"] == "running"
-    tell(team, run)
+    send_job_event(team, run)
     assert run_of(team, run)["status"] == "completed"
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.behaviour.steps import (
     act,
+    advance_to,
     cron,
     decisions,
     fired,
@@ -14,7 +15,6 @@ from tests.behaviour.steps import (
     outcomes,
     runs_left,
     t,
-    visit,
     with_every_role,
     without_a_clock,
 )
@@ -31,7 +31,7 @@ def preview(team, calendar, **body):
 def test_ends_at_is_inclusive_and_the_schedule_is_then_completed(quick):
     assert preview(quick, HOURLY, ends_at=t("02:00")) == [t("01:00"), t("02:00")]
     schedule = quick.schedule(HOURLY, ends_at=t("02:00"))
-    visit(quick, "01:00", "02:00", "03:00")
+    advance_to(quick, "01:00", "02:00", "03:00")
     assert (fired(quick, schedule), quick.show(schedule)["status"]) == ([t("01:00"), t("02:00")], "completed")
 
 
@@ -50,7 +50,7 @@ def test_ends_at_is_inclusive_and_the_schedule_is_then_completed(quick):
         ({"calendar": cron("0 9 25 12 *"), "exclude": {"holidays": "DE"}}, "exclude"),
     ],
 )
-def test_terms_that_could_never_run_are_refused_by_field(sqlite_team, body, field):
+def test_a_spec_that_could_never_run_is_refused_by_field(sqlite_team, body, field):
     body = {"agent": "reporter", "calendar": DAILY, **body}
     assert field in sqlite_team.manager.refused("schedules", body, status=422)["detail"]
 
@@ -60,7 +60,7 @@ def test_an_excluded_time_is_left_out_of_the_preview_and_recorded_as_a_skip(mete
     assert preview(metered, DAILY, exclude=exclude)[:2] == [t("06:00", 2), t("06:00", 4)]
     schedule = metered.schedule(DAILY, exclude=exclude)
     assert metered.show(schedule)["next_due_at"] == t("06:00", 2)
-    visit(metered, t("06:00"), t("06:00", 2))
+    advance_to(metered, t("06:00"), t("06:00", 2))
     assert decisions(metered, schedule) == [
         (t("06:00"), "skipped", "excluded_date"),
         (t("06:00", 2), "fired", "due"),
@@ -73,7 +73,7 @@ def test_a_public_holiday_is_skipped_by_name_and_a_subdivision_has_its_own(quick
     bavaria, germany = (
         quick.schedule(DAILY, starts_at=epiphany, exclude={"holidays": code}) for code in ("DE-BY", "DE")
     )
-    visit(quick, epiphany)
+    advance_to(quick, epiphany)
     [skip] = quick.occurrences(bavaria)
     assert (skip["reason"], outcomes(quick, germany)) == ("public_holiday", ["fired"])
     assert "Epiphany" in skip["message"]
@@ -85,7 +85,7 @@ def test_a_spread_run_starts_when_the_preview_said_and_keeps_its_due_time(quick)
     assert at(second) - at(first) == timedelta(hours=1)
     schedule = quick.schedule(HOURLY, spread_seconds=1800, name="a")
     assert quick.show(schedule)["next_start_at"] == first
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     outage(quick, (at(first) - timedelta(seconds=1)).isoformat())
     quick.world.wait(1)
     [call] = quick.agent.calls()
@@ -114,5 +114,5 @@ def test_a_pause_between_the_due_time_and_the_spread_start_records_a_skip(team):
     without_a_clock(team, t("06:00"))
     act(team, schedule, "pause")
     with_every_role(team)
-    visit(team, t("05:59", 2))
+    advance_to(team, t("05:59", 2))
     assert decisions(team, schedule) == [(t("06:00"), "skipped", "schedule_paused")]

@@ -1,6 +1,6 @@
 """Whether failure stops future runs."""
 
-from tests.behaviour.steps import decisions, state, statuses, t, visit
+from tests.behaviour.steps import advance_to, decisions, state, statuses, t
 from tests.support.fake_agent import captured_reply
 from tests.support.world import HOURLY
 
@@ -11,7 +11,7 @@ def runs_end(team, *endings):
     """Fire the next hours, with jobs that end so."""
     for status in endings:
         team.agent.starts_as = status
-        visit(team, f"{team.world.clock().hour + 1:02}:00")
+        advance_to(team, f"{team.world.clock().hour + 1:02}:00")
 
 
 def test_failed_and_failed_to_start_and_timed_out_all_count(team):
@@ -19,12 +19,12 @@ def test_failed_and_failed_to_start_and_timed_out_all_count(team):
     team.agent.scripted["job.start"].append(captured_reply("error.http-404"))
     runs_end(team, "failed", "failed", "in_progress")
     assert state(team, schedule) == ACTIVE
-    visit(team, "03:01")
+    advance_to(team, "03:01")
     assert (statuses(team), state(team, schedule)) == (["failed_to_start", "failed", "timed_out"], PAUSED)
 
 
 def test_a_timeout_that_is_settled_at_the_next_time_pauses_at_that_occurrence(team):
     schedule = team.schedule(HOURLY, on_failure="pause")
-    visit(team, "01:00", "02:00")
+    advance_to(team, "01:00", "02:00")
     assert (statuses(team), state(team, schedule)) == (["timed_out"], PAUSED)
     assert decisions(team, schedule)[1:] == [(t("02:00"), "paused", "too_many_failures")]

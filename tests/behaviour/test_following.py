@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.behaviour.steps import ending, run_of, start_now, tell
+from tests.behaviour.steps import ending, run_of, send_job_event, start_now
 from tests.support import wire
 from tests.support.fake_agent import RESET, captured_reply, reply
 
@@ -32,7 +32,7 @@ def test_a_run_ends_when_a_sync_says_so(team, status):
 @pytest.mark.parametrize("status", ["completed", "failed", "cancelled"])
 def test_a_run_ends_when_an_agent_event_says_so(team, status):
     run = start_now(team)
-    assert tell(team, run, status) == {}
+    assert send_job_event(team, run, status) == {}
     assert ending(team, run) == (status, "agent_event")
 
 
@@ -42,13 +42,13 @@ def test_a_run_ends_when_the_results_call_says_so(team):
     assert ending(team, run) == ("completed", "results")
 
 
-def test_the_first_ending_stands_against_news_that_comes_twice_or_late(team):
+def test_the_first_ending_stands_against_an_update_that_comes_twice_or_late(team):
     run = start_now(team)
     team.agent.delays["job.sync"] = 3
     team.world.wait(2)
-    tell(team, run, "failed")
-    tell(team, run, "failed")
-    tell(team, run, "completed")
+    send_job_event(team, run, "failed")
+    send_job_event(team, run, "failed")
+    send_job_event(team, run, "completed")
     team.agent_key.post(f"runs/{run}/results", {"status": "completed"})
     team.world.wait(4)  # The open sync now answers that the job is in progress.
     assert ending(team, run) == ("failed", "agent_event")
@@ -56,11 +56,11 @@ def test_the_first_ending_stands_against_news_that_comes_twice_or_late(team):
 
 
 @pytest.mark.parametrize("late_answer", [None, RESET])
-def test_news_that_comes_before_the_start_reply_stands(team, late_answer):
+def test_an_update_that_comes_before_the_start_reply_stands(team, late_answer):
     team.agent.delays["job.start"] = 3
     team.agent.scripted["job.start"].append(late_answer)
     run = start_now(team)
-    tell(team, run)
+    send_job_event(team, run)
     team.world.wait(8)
     assert ending(team, run) == ("completed", "agent_event")
     assert len(team.agent.requests) == 1
@@ -98,7 +98,7 @@ def test_a_job_id_of_the_agents_own_is_the_one_that_is_followed(team, answer):
     run = start_now(team)
     team.world.wait(3)
     assert run_of(team, run)["job_id"] == team.agent.calls("job.sync")[0]["job_id"] == "job-1"
-    tell(team, "job-1")
+    send_job_event(team, "job-1")
     assert ending(team, run) == ("completed", "agent_event")
 
 
@@ -106,7 +106,7 @@ def test_an_event_under_the_agents_own_job_id_counts_even_before_the_reply_names
     team.agent.scripted["job.start"].append(captured_reply("job.start.ok"))
     team.agent.delays["job.start"] = 1
     run = start_now(team)
-    tell(team, "job-1", "failed")
+    send_job_event(team, "job-1", "failed")
     team.world.wait(1)
     assert ending(team, run) == ("failed", "agent_event")
 
@@ -116,7 +116,7 @@ def test_such_an_event_counts_though_the_clock_that_heard_it_is_behind_the_one_t
     team.agent.delays["job.start"] = 1
     run = start_now(team)
     team.world.clock.set(team.world.clock() - timedelta(seconds=3))
-    tell(team, "job-1", "failed")
+    send_job_event(team, "job-1", "failed")
     team.world.wait(1)
     assert ending(team, run) == ("failed", "agent_event")
 

@@ -2,6 +2,7 @@
 
 from tests.behaviour.steps import (
     act,
+    advance_to,
     cron,
     decisions,
     fired,
@@ -12,7 +13,6 @@ from tests.behaviour.steps import (
     state,
     statuses,
     t,
-    visit,
     with_every_role,
 )
 from tests.support.virtual_time import at
@@ -33,7 +33,7 @@ def damage(team, kind, id):
 def test_a_schedule_whose_zone_no_longer_exists_pauses_with_the_reason_and_the_others_fire(quick):
     before, broken, after = (quick.schedule(cron("0 * * * *", "Europe/Berlin")) for _ in range(3))
     lose_zone(quick, broken)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert fired(quick, before) == fired(quick, after) == [t("01:00")]
     assert state(quick, broken) == ("paused", "calendar_unusable")
     assert decisions(quick, broken) == [(t("01:00"), "paused", "calendar_unusable")]
@@ -43,11 +43,11 @@ def test_a_schedule_whose_zone_no_longer_exists_pauses_with_the_reason_and_the_o
 def test_a_schedule_with_an_unusable_calendar_resumes_only_once_replaced(quick):
     broken = quick.schedule(cron("0 * * * *", "Europe/Berlin"))
     lose_zone(quick, broken)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert quick.manager.refused(f"schedules/{broken}/resume")["code"] == "calendar_unusable"
     mended = act(quick, broken, "replace", {"calendar": cron("0 * * * *", "UTC")})["id"]
     act(quick, mended, "resume")
-    visit(quick, "02:00")
+    advance_to(quick, "02:00")
     assert fired(quick, mended) == [t("02:00")]
 
 
@@ -64,14 +64,14 @@ def test_a_schedule_whose_country_is_no_longer_known_pauses_with_the_reason(team
     rewrite_first_event(
         team, f"acme/schedule/{schedule}", lambda facts: facts["terms"]["exclude"].update(holidays="XX")
     )
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     assert state(team, schedule) == ("paused", "calendar_unusable")
 
 
 def test_a_schedule_whose_own_events_are_damaged_stops_no_other(quick):
     before, broken, after = (quick.schedule(HOURLY) for _ in range(3))
     damage(quick, "schedule", broken)
-    visit(quick, "01:00", "02:00")
+    advance_to(quick, "01:00", "02:00")
     assert fired(quick, before) == fired(quick, after) == [t("01:00"), t("02:00")]
     assert quick.admin.request("GET", "/readyz").status_code == 200
 
@@ -79,16 +79,16 @@ def test_a_schedule_whose_own_events_are_damaged_stops_no_other(quick):
 def test_a_schedule_whose_own_events_are_damaged_says_so_and_shows_in_the_status(team):
     broken = team.schedule(HOURLY)
     damage(team, "schedule", broken)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     assert "cannot be read" in team.manager.request("GET", f"schedules/{broken}").json()["detail"]
     assert f"acme/schedule/{broken}" in team.admin.get("/v1/status")["set_aside"]
 
 
 def test_a_schedule_whose_last_run_is_damaged_pauses_visibly_and_the_others_fire(quick):
     broken, sound = quick.schedule(HOURLY), quick.schedule(HOURLY)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     damage(quick, "run", quick.show(broken)["last_run_id"])
-    visit(quick, "02:00")
+    advance_to(quick, "02:00")
     assert decisions(quick, broken)[1] == (t("02:00"), "paused", "cannot_process")
     assert fired(quick, sound) == [t("01:00"), t("02:00")]
 
@@ -98,7 +98,7 @@ def test_a_run_whose_input_is_unreadable_fails_to_start_saying_so_and_the_others
     rewrite_first_event(
         quick, f"acme/schedule/{broken}", lambda facts: facts["private"].update(ciphertext="AAAA")
     )
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     [run] = quick.runs(schedule=broken)
     assert (run["status"], run["reason"]) == ("failed_to_start", "cannot_process")
     assert statuses(quick, schedule=sound) == ["completed"]
@@ -119,7 +119,7 @@ def test_a_damaged_workspace_stops_no_other(world):
     broken.schedule(HOURLY)
     schedule = sound.schedule(HOURLY)
     damage(broken, "workspace", "acme")
-    visit(sound, "01:00")
+    advance_to(sound, "01:00")
     assert (fired(sound, schedule), broken.agent.requests) == ([t("01:00")], [])
 
 
@@ -128,7 +128,7 @@ def test_starts_in_flight_are_capped_for_each_agent_and_the_rest_follow_as_room_
     team.agent.delays["job.start"] = 40
     for _ in range(5):
         team.schedule(HOURLY)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     called = [len(team.agent.calls())]
     for _ in range(2):
         team.world.wait(40.2)
@@ -143,7 +143,7 @@ def test_a_hung_agent_delays_nobody_else(world):
     listed = [{"agent": "reporter", "calendar": HOURLY, "name": str(number)} for number in range(300)]
     hung.manager.post("schedules/apply", {"schedules": listed})
     sound.schedule(HOURLY)
-    visit(sound, "01:00")
+    advance_to(sound, "01:00")
     assert len(hung.agent.calls()) == 100
     assert (sound.agent.calls()[0]["at"] - at(t("01:00"))).total_seconds() < 0.2
 

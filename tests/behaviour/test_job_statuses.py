@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.behaviour.steps import ending, run_of, start_now, tell, visit
+from tests.behaviour.steps import advance_to, ending, run_of, send_job_event, start_now
 from tests.support import wire
 from tests.support.fake_agent import RESET, captured_reply, reply
 from tests.support.world import HOURLY
@@ -47,7 +47,7 @@ def test_stopped_in_an_event_ends_a_run_only_once_the_job_was_seen_running(team)
     team.agent.starts_as = "stopped"
     run, seen = start_now(team), []
     for status in ("stopped", "awaiting", "stopped"):
-        tell(team, run, status)
+        send_job_event(team, run, status)
         seen.append(run_of(team, run)["status"])
     assert seen == ["running", "running", "cancelled"]
 
@@ -57,7 +57,7 @@ def test_an_early_event_that_ends_nothing_does_not_hide_the_one_that_does(team):
     team.agent.delays["job.start"] = 1
     run = start_now(team)
     for status in ("stopped", "awaiting", "completed"):
-        tell(team, "job-1", status)
+        send_job_event(team, "job-1", status)
     team.world.wait(1)
     assert ending(team, run) == ("completed", "agent_event")
 
@@ -100,7 +100,7 @@ def test_an_error_reply_keeps_what_the_agent_said_of_the_failure(team):
 )
 def test_an_error_reply_to_the_stop_at_a_timeout_counts_for_what_it_says_of_the_job(team, answer, expected):
     team.schedule(HOURLY, timeout_seconds=600)
-    visit(team, "01:00", "01:09:50")
+    advance_to(team, "01:00", "01:09:50")
     team.agent.scripted["job.sync"].extend([RESET] * 3)
     team.agent.scripted["job.stop"].append(answer)
     team.world.wait(10)

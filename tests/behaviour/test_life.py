@@ -5,6 +5,7 @@ import pytest
 from tests.behaviour.steps import (
     SMOKE,
     act,
+    advance_to,
     at_once,
     decisions,
     fired,
@@ -14,7 +15,6 @@ from tests.behaviour.steps import (
     publish,
     statuses,
     t,
-    visit,
     with_every_role,
     without_a_clock,
 )
@@ -50,9 +50,9 @@ def test_pause_stops_new_firings_and_times_inside_it_get_no_item(quick):
     schedule = quick.schedule(HOURLY)
     paused = act(quick, schedule, "pause")
     assert (paused["status"], paused["pause_reason"], paused["next_due_at"]) == ("paused", "manual", None)
-    visit(quick, "01:00", "02:00")
+    advance_to(quick, "01:00", "02:00")
     act(quick, schedule, "resume")
-    visit(quick, "03:00")
+    advance_to(quick, "03:00")
     assert decisions(quick, schedule) == [(t("03:00"), "fired", "due")]
 
 
@@ -61,7 +61,7 @@ def test_a_schedule_resumed_after_400_days_fires_at_its_next_time(team):
     act(team, schedule, "pause")
     jump(team, "2028-04-04T12:00:00Z")
     act(team, schedule, "resume")
-    visit(team, "2028-04-05T06:00:00Z")
+    advance_to(team, "2028-04-05T06:00:00Z")
     assert decisions(team, schedule) == [("2028-04-05T06:00:00Z", "fired", "due")]
 
 
@@ -78,13 +78,13 @@ def test_cancel_is_permanent(team):
     assert act(team, schedule, "cancel")["status"] == "cancelled"
     for command, body in (("resume", None), ("pause", None), ("replace", {"name": "again"})):
         assert team.manager.refused(f"schedules/{schedule}/{command}", body)["code"] == "schedule_cancelled"
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     assert team.runs() == []
 
 
 def test_a_schedule_is_never_deleted_because_its_runs_name_it(quick):
     schedule = quick.schedule(HOURLY)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     act(quick, schedule, "cancel")
     assert quick.admin.request("DELETE", f"schedules/{schedule}").status_code == 405
     assert quick.show(quick.runs()[0]["schedule_id"])["status"] == "cancelled"
@@ -94,7 +94,7 @@ def test_a_schedule_is_never_deleted_because_its_runs_name_it(quick):
 def test_a_run_already_declared_goes_on_after_a_pause_or_a_cancel(quick, command):
     schedule = quick.schedule(HOURLY)
     quick.agent.online = False
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     act(quick, schedule, command)
     assert statuses(quick) == ["declared"]
     quick.agent.online = True
@@ -105,7 +105,7 @@ def test_a_run_already_declared_goes_on_after_a_pause_or_a_cancel(quick, command
 def test_a_schedule_with_no_time_left_is_completed_and_frees_its_slot(world):
     team = world.team(schedule_limit=1)
     schedule = team.schedule(once(t("01:00")))
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     assert (team.show(schedule)["status"], team.show(schedule)["next_due_at"]) == ("completed", None)
     assert statuses(team) == ["running"]
     assert team.manager.refused(f"schedules/{schedule}/resume")["code"] == "schedule_completed"
@@ -146,9 +146,9 @@ def test_two_replacements_at_once_make_one_successor(team):
 
 def test_replace_carries_over_an_open_run_and_the_history_stays_with_the_old_one(team):
     old = team.schedule(HOURLY, timeout_seconds=86400)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     new = act(team, act(team, old, "replace", {"name": "b"})["id"], "replace", {"name": "c"})["id"]
-    visit(team, "02:00")
+    advance_to(team, "02:00")
     [run], [skip] = team.runs(), team.occurrences(new)
     assert (skip["reason"], skip["run_id"]) == ("previous_run_active", run["id"])
     assert (run["schedule_id"], outcomes(team, old)) == (old, ["fired"])
@@ -186,7 +186,7 @@ def test_a_schedule_stays_on_its_suite_version_and_the_page_names_a_newer_one(gr
     schedule = graded.schedule(HOURLY, suite=SMOKE)
     assert graded.manager.get("agents/reporter")["schedules"][0]["newer_suite_version"] is None
     publish(graded, "2", ["greet"])
-    visit(graded, "01:00")
+    advance_to(graded, "01:00")
     assert graded.manager.get("agents/reporter")["schedules"][0]["newer_suite_version"] == "2"
     assert graded.agent.calls()[0]["mission"]["metadata"]["suite_version"] == "1"
     assert fired(graded, schedule) == [t("01:00")]

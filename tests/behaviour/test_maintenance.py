@@ -1,6 +1,6 @@
 """Pausing and resuming many schedules at once."""
 
-from tests.behaviour.steps import act, fired, state, t, visit
+from tests.behaviour.steps import act, advance_to, fired, state, t
 from tests.support.world import HOURLY
 
 ACTIVE, MAINTENANCE = ("active", None), ("paused", "maintenance")
@@ -11,9 +11,9 @@ def test_a_workspaces_schedules_pause_and_resume_together_and_no_others(world):
     ours, theirs = [team.schedule(HOURLY) for _ in range(2)], other.schedule(HOURLY)
     assert sorted(team.manager.post("schedules/pause")["schedule_ids"]) == sorted(ours)
     assert [state(team, each) for each in ours] == [MAINTENANCE] * 2
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     assert team.manager.post("schedules/resume")["count"] == 2
-    visit(team, "02:00")
+    advance_to(team, "02:00")
     assert [fired(team, each) for each in ours] == [[t("02:00")]] * 2
     assert fired(other, theirs)[0] == t("01:00")
 

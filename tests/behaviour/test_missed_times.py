@@ -6,6 +6,7 @@ import pytest
 
 from tests.behaviour.steps import (
     act,
+    advance_to,
     decisions,
     fired,
     jump,
@@ -13,7 +14,6 @@ from tests.behaviour.steps import (
     outcomes,
     statuses,
     t,
-    visit,
     without_a_clock,
 )
 from tests.support.world import HOURLY, START, every
@@ -47,7 +47,7 @@ def test_the_work_is_bounded_however_many_times_were_missed(quick, monkeypatch, 
     last = START + timedelta(minutes=count)
     outage(quick, rfc3339(last + timedelta(seconds=5)))
     assert len(steps) < 150
-    visit(quick, rfc3339(last + timedelta(minutes=1)))
+    advance_to(quick, rfc3339(last + timedelta(minutes=1)))
     assert outcomes(quick, schedule) == ["missed", "fired", "fired"]
     assert quick.occurrences(schedule)[0]["until"] == rfc3339(last - timedelta(minutes=1))
     assert fired(quick, schedule) == [rfc3339(last), rfc3339(last + timedelta(minutes=1))]
@@ -55,7 +55,7 @@ def test_the_work_is_bounded_however_many_times_were_missed(quick, monkeypatch, 
 
 def test_a_clock_that_steps_back_fires_nothing_twice(quick):
     schedule = quick.schedule(HOURLY)
-    visit(quick, "01:00", "01:00", "00:45", "01:00", "02:00")
+    advance_to(quick, "01:00", "01:00", "00:45", "01:00", "02:00")
     assert decisions(quick, schedule) == [(t("01:00"), "fired", "due"), (t("02:00"), "fired", "due")]
 
 
@@ -87,7 +87,7 @@ def test_a_time_already_fired_never_fires_again_after_many_corrections(quick):
 
     jump(quick, "03:00")
     correct("00:31")
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     jump(quick, "06:00")
     correct("03:30")
     assert correct("02:30") == t("04:00")
@@ -106,5 +106,5 @@ def test_a_run_declared_by_a_clock_that_ran_ahead_still_times_out(team):
     team.schedule(HOURLY, timeout_seconds=600)
     jump(team, TEN_YEARS_ON)
     jump(team, "00:32")
-    visit(team, "00:43")
+    advance_to(team, "00:43")
     assert statuses(team) == ["timed_out"]

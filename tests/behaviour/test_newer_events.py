@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.behaviour.steps import SMOKE, fired, outage, results, start_now, statuses, t, visit
+from tests.behaviour.steps import SMOKE, advance_to, fired, outage, results, start_now, statuses, t
 from tests.support.world import HOURLY
 from timekept.adapters.store.schema import FORMAT
 
@@ -60,12 +60,12 @@ def test_the_views_wait_at_a_newer_event_and_lack_nothing_afterwards(team, novel
 @pytest.mark.parametrize("kind", ["schedule", "run"])
 def test_the_clock_leaves_a_schedule_with_a_newer_event_due_and_decides_the_others(quick, kind):
     newer, other = quick.schedule(HOURLY), quick.schedule(HOURLY)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     id = newer if kind == "schedule" else quick.show(newer)["last_run_id"]
     quick.world.wait()
     understand = make_newer(quick, f"acme/{kind}/{id}", 2)
     restart(quick)
-    visit(quick, "02:00")
+    advance_to(quick, "02:00")
     assert (len(quick.agent.calls()), fired(quick, other)) == (3, [t("01:00"), t("02:00")])
     assert (waiting_loops(quick), quick.admin.get("/v1/status")["set_aside"]) == ({"clock"}, [])
     understand()
@@ -98,7 +98,7 @@ def test_the_dispatcher_leaves_a_newer_run_and_starts_the_others(quick):
 def test_a_run_whose_ending_this_node_cannot_record_is_handed_back_and_not_called_again(quick):
     restart(quick, roles="api,clock")
     schedule = quick.schedule(HOURLY)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     make_newer(quick, f"acme/schedule/{schedule}", 2)
     restart(quick, roles="api,dispatcher")
     quick.world.wait(40)
@@ -148,6 +148,6 @@ def test_a_running_node_stands_down_once_a_newer_one_has_migrated_the_store(quic
     quick.schedule(HOURLY)
     quick.world.sql("UPDATE meta SET value = ? WHERE name = 'format'", str(FORMAT + 1))
     assert "newer Timekept" in quick.manager.refused("runs", {"agent": "reporter"}, status=503)["detail"]
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert quick.admin.refused("/readyz", method="GET", status=503)["code"] == "node_unfit"
     assert quick.agent.requests == []

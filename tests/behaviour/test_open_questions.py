@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.behaviour.steps import fired, t, visit
+from tests.behaviour.steps import advance_to, fired, t
 from tests.support.virtual_time import at
 from tests.support.world import HOURLY
 
@@ -20,7 +20,7 @@ def crowd(sqlite_world):
         for number in range(SCHEDULES)
     ]
     team.manager.post("schedules/apply", {"schedules": listed})
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     agent, handle = team.agent, team.agent.handle
     agent.open = agent.most_open = 0
 
@@ -61,7 +61,7 @@ def test_an_agent_that_hangs_gets_fifty_calls_at_once_and_each_timeout_is_settle
 
 def test_questions_that_wait_their_turn_are_not_sent_once_the_key_is_revoked(crowd):
     crowd.agent.delays["job.sync"] = 4
-    visit(crowd, "02:00")
+    advance_to(crowd, "02:00")
     crowd.admin.ok("DELETE", f"keys/{crowd.agent_key.id}")
     calls = len(crowd.agent.requests)
     crowd.world.wait(30)
@@ -73,7 +73,7 @@ def test_a_slow_agent_is_asked_about_every_run_so_that_no_ended_one_causes_a_ski
     for job in crowd.agent.jobs:
         crowd.agent.finish(job)
     crowd.agent.starts_as = "completed"
-    visit(crowd, "02:00")
+    advance_to(crowd, "02:00")
     crowd.world.wait(30)
     assert outcomes_at(crowd, "02:00") == {"fired": SCHEDULES}
     assert len(crowd.agent.calls("job.sync")) >= SCHEDULES

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.behaviour.steps import act, cron, jump, state, t, visit
+from tests.behaviour.steps import act, advance_to, cron, jump, state, t
 from tests.support.world import DAILY, HOURLY
 
 
@@ -21,7 +21,7 @@ def why(team, schedule, at):
 @pytest.mark.parametrize("replacements", [1, 3])
 def test_a_time_that_has_fired_does_not_fire_again_for_a_successor_after_a_step_back(quick, replacements):
     schedule = quick.schedule(DAILY)
-    visit(quick, "06:00")
+    advance_to(quick, "06:00")
     jump(quick, "05:59:55")
     for _ in range(replacements):
         schedule = replace(quick, schedule)["id"]
@@ -32,7 +32,7 @@ def test_a_time_that_has_fired_does_not_fire_again_for_a_successor_after_a_step_
 
 def test_the_previews_of_a_replacement_leave_out_a_time_that_has_fired(quick):
     schedule = quick.schedule(DAILY, name="nightly")
-    visit(quick, "06:00")
+    advance_to(quick, "06:00")
     jump(quick, "05:59:55")
     body = {"agent": "reporter", "calendar": HOURLY, "name": "nightly"}
     assert quick.manager.post(f"schedules/preview?replacing={schedule}", body)["times"][0] == t("07:00")
@@ -42,7 +42,7 @@ def test_the_previews_of_a_replacement_leave_out_a_time_that_has_fired(quick):
 
 def test_why_sends_a_question_about_an_inherited_time_to_the_predecessor(quick):
     schedule = quick.schedule(DAILY)
-    visit(quick, "06:00")
+    advance_to(quick, "06:00")
     jump(quick, "05:59:55")
     successor = replace(quick, schedule)["id"]
     quick.world.wait(10)
@@ -53,12 +53,12 @@ def test_why_sends_a_question_about_an_inherited_time_to_the_predecessor(quick):
 
 def test_a_renamed_schedule_keeps_its_count_of_runs(quick):
     schedule = quick.schedule(HOURLY, max_runs=3)
-    visit(quick, "01:00", "02:00")
+    advance_to(quick, "01:00", "02:00")
     body = {"agent": "reporter", "calendar": HOURLY, "max_runs": 3}
     assert quick.manager.post(f"schedules/preview?replacing={schedule}", body)["times"] == [t("03:00")]
     successor = replace(quick, schedule)
     assert successor["runs_used"] == 2
-    visit(quick, "03:00", "04:00", "05:00")
+    advance_to(quick, "03:00", "04:00", "05:00")
     assert (len(quick.agent.calls()), state(quick, successor["id"])) == (3, ("completed", None))
 
 
@@ -67,7 +67,7 @@ def test_a_successor_keeps_who_paused_it_and_when(team):
     paused = team.key("manager", person="first").post(f"schedules/{schedule}/pause")
     jump(team, "02:30")
     successor = replace(team, replace(team, schedule)["id"])["id"]
-    visit(team, "03:00")
+    advance_to(team, "03:00")
     for shown in (team.show(successor), team.manager.items("schedules")[0]):
         assert (shown["paused_by"], shown["paused_at"]) == ("person:first", paused["paused_at"])
     answer = why(team, successor, t("03:00"))

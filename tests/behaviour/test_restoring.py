@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.behaviour.steps import act, outage, start_now, t, visit
+from tests.behaviour.steps import act, advance_to, outage, start_now, t
 from tests.pages.visitor import Visitor
 from tests.support import dumps
 from tests.support.fake_agent import reply
@@ -111,7 +111,7 @@ def served_backup(sqlite_world, tmp_path):
 
 def test_a_served_backup_calls_nobody_until_the_admin_confirms_it(served_backup):
     team = served_backup
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     outage(team, t("02:00"))
     team.world.wait(5)
     assert (team.agent.requests, team.receiver.ids, team.occurrences(team.nightly)) == ([], [], [])
@@ -127,7 +127,7 @@ def test_a_served_backup_calls_nobody_until_the_admin_confirms_it(served_backup)
 
 
 def test_a_schedule_that_is_cancelled_again_before_the_confirmation_never_fires(served_backup):
-    visit(served_backup, "01:00")
+    advance_to(served_backup, "01:00")
     act(served_backup, served_backup.nightly, "cancel")
     served_backup.admin.post("/v1/restore/confirm")
     served_backup.world.wait(5)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.behaviour.steps import (
     SMOKE,
+    advance_to,
     decisions,
     ending,
     fired,
@@ -12,7 +13,6 @@ from tests.behaviour.steps import (
     start_now,
     state,
     t,
-    visit,
 )
 from tests.pages.visitor import Visitor
 from tests.support.world import HOURLY
@@ -32,14 +32,14 @@ def register_elsewhere(team):
 def test_occurrences_are_skipped_until_a_live_key_registers_and_then_go_on_with_no_resume(quick):
     schedule = quick.schedule(HOURLY, input={"secret": 1}, on_failure="pause")
     revoke(quick)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert decisions(quick, schedule) == [(t("01:00"), "skipped", "agent_key_revoked")]
     assert "key" in quick.viewer.get(f"schedules/{schedule}/why", at=t("01:00"))["answer"]
     assert quick.viewer.get("agents/reporter")["key_revoked"]
     page = Visitor(quick.world, quick.manager.key).open("/workspaces/acme/agents/reporter").text
     assert ("is revoked" in page, "Start now" in page) == (True, False)
     moved = register_elsewhere(quick)
-    visit(quick, "02:00")
+    advance_to(quick, "02:00")
     assert (fired(quick, schedule), len(moved.calls()), quick.agent.requests) == ([t("02:00")], 1, [])
     assert not quick.viewer.get("agents/reporter")["key_revoked"]
 
@@ -65,12 +65,12 @@ def test_a_run_that_is_being_retried_is_not_sent_and_is_given_back(metered):
 
 def test_an_open_run_is_not_asked_about_and_its_timeout_is_no_failure(graded):
     schedule = graded.schedule(HOURLY, suite=SMOKE, on_failure="pause")
-    visit(graded, "01:00")
+    advance_to(graded, "01:00")
     [run] = graded.agent.jobs
     calls = revoke(graded)
     graded.agent.verdicts[run]["greet"] = "pass"
     graded.world.wait(10)
-    visit(graded, "02:00", "02:01")
+    advance_to(graded, "02:00", "02:01")
     assert (len(graded.agent.requests), ending(graded, run)) == (calls, ("unconfirmed", "agent_key_revoked"))
     assert (run_of(graded, run)["has_report"], state(graded, schedule)) == (False, ("active", None))
 
@@ -80,7 +80,7 @@ def test_a_cancels_stop_waits_for_a_live_key_as_long_as_the_runs_timeout(team, r
     run = start_now(team)
     calls = revoke(team)
     team.manager.post(f"runs/{run}/cancel")
-    visit(team, registers_at)
+    advance_to(team, registers_at)
     team.world.wait(3)
     assert (len(team.agent.requests), team.events("run.stop_sent")) == (calls, [])
     team.agent_key = team.key("agent")
@@ -91,13 +91,13 @@ def test_a_cancels_stop_waits_for_a_live_key_as_long_as_the_runs_timeout(team, r
 
 def test_a_run_that_a_successor_took_over_from_that_agent_is_not_asked_about(team):
     schedule, old_key = team.schedule(HOURLY, timeout_seconds=5400), team.agent_key
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     team.agent_key = team.key("agent")
     team.add_agent("second")
     successor = team.manager.post(f"schedules/{schedule}/replace", {"agent": "second"})["id"]
     team.agent_key = old_key
     calls = revoke(team)
-    visit(team, "02:00", "03:00")
+    advance_to(team, "02:00", "03:00")
     assert (len(team.agent.requests), fired(team, successor)) == (calls, [t("03:00")])
 
 
@@ -131,7 +131,7 @@ def test_an_open_run_is_followed_again_once_a_live_key_has_registered(team):
 def test_revoking_another_key_changes_nothing(quick):
     schedule = quick.schedule(HOURLY)
     quick.admin.ok("DELETE", f"keys/{quick.key('agent').id}")
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert fired(quick, schedule) == [t("01:00")]
 
 
@@ -140,5 +140,5 @@ def test_a_job_that_went_on_after_its_cancel_is_no_longer_asked_about(team):
     run = start_now(team)
     assert team.manager.post(f"runs/{run}/cancel")["job_goes_on"]
     calls = revoke(team)
-    visit(team, "00:40", "02:00")
+    advance_to(team, "00:40", "02:00")
     assert (len(team.agent.requests), team.admin.get("/v1/status")["tickets"]["close"]) == (calls, 0)

@@ -5,8 +5,9 @@ from itertools import pairwise
 import pytest
 
 from tests.behaviour.steps import (
+    advance_to,
     ending,
-    hurry,
+    fast_forward,
     last_run,
     outage,
     outcomes,
@@ -15,7 +16,6 @@ from tests.behaviour.steps import (
     start_now,
     statuses,
     t,
-    visit,
     with_every_role,
 )
 from tests.support import wire
@@ -109,11 +109,11 @@ def test_retries_back_off_from_about_a_second(team):
 def test_an_unreachable_agent_is_tried_for_15_minutes_and_the_run_is_then_given_back(metered):
     metered.agent.online = False
     run = start_now(metered)
-    hurry(metered, 14)
+    fast_forward(metered, 14)
     waiting = run_of(metered, run)
     assert (waiting["status"], waiting["problem"]) == ("declared", "unreachable")
     assert waiting["attempts"] > 10
-    hurry(metered, 2)
+    fast_forward(metered, 2)
     assert (ending(metered, run), runs_left(metered)) == (("failed_to_start", "unreachable"), 3)
 
 
@@ -121,10 +121,10 @@ def test_a_day_offline_leaves_no_backlog_for_the_agents_return(metered):
     schedule = metered.schedule(HOURLY)
     metered.agent.online = False
     for hour in range(1, 24):
-        visit(metered, f"{hour:02}:00", f"{hour:02}:16")
+        advance_to(metered, f"{hour:02}:00", f"{hour:02}:16")
     assert (statuses(metered), runs_left(metered)) == (["failed_to_start"] * 23, 3)
     metered.agent.online = True
-    visit(metered, t("23:30"), t("00:00", 2))
+    advance_to(metered, t("23:30"), t("00:00", 2))
     assert outcomes(metered, schedule) == ["fired"] * 24
     assert [call["job_id"] for call in metered.agent.calls()] == [last_run(metered)["id"]]
 
@@ -179,7 +179,7 @@ def test_a_job_that_may_exist_is_followed_when_the_retries_run_out(metered):
     answer_with(metered, RESET)
     run = start_now(metered)
     metered.agent.online = False
-    visit(metered, "00:46")
+    advance_to(metered, "00:46")
     assert (run_of(metered, run)["status"], runs_left(metered)) == ("running", 2)
 
 
@@ -196,7 +196,7 @@ def test_a_reply_that_is_not_the_protocols_is_never_shown_and_the_job_is_followe
 def test_a_run_declared_before_an_outage_of_ours_is_tried_after_it_and_gets_its_time(team):
     team.schedule({"kind": "daily", "hour": 1})
     team.agent.online = False
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     team.agent.online = True
     outage(team, t("09:00"))
     team.world.wait(5)
@@ -227,13 +227,13 @@ def test_a_call_left_open_by_a_dead_process_may_have_made_a_job(metered):
     run = start_now(metered)
     metered.agent.online = False
     outage(metered, t("00:31"))
-    visit(metered, "00:50")
+    advance_to(metered, "00:50")
     assert (run_of(metered, run)["status"], runs_left(metered)) == ("running", 2)
 
 
 def test_the_first_call_is_job_start_and_not_a_probe(team):
     team.schedule(HOURLY)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     [request] = team.agent.requests
     assert (request["action"], request["at"].replace(microsecond=0)) == ("job.start", at(t("01:00")))
 

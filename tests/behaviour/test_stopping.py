@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.behaviour.steps import SMOKE, decisions, ending, hurry, run_of, start_now, tell, visit
+from tests.behaviour.steps import (
+    SMOKE,
+    advance_to,
+    decisions,
+    ending,
+    fast_forward,
+    run_of,
+    send_job_event,
+    start_now,
+)
 from tests.support import wire
 from tests.support.fake_agent import RESET, captured_reply, reply
 from tests.support.world import HOURLY
@@ -12,14 +21,14 @@ CONFIRMED, UNCONFIRMED = "due", "previous_run_unconfirmed"
 
 def cancel_first_run(team, **body):
     team.hourly = team.schedule(HOURLY, **body)
-    visit(team, "01:00")
+    advance_to(team, "01:00")
     run = team.runs()[0]["id"]
     team.manager.post(f"runs/{run}/cancel")
     return run
 
 
 def next_firing(team):
-    visit(team, "02:00")
+    advance_to(team, "02:00")
     return decisions(team, team.hourly)[1][2]
 
 
@@ -59,7 +68,7 @@ def test_a_run_says_that_its_job_goes_on_until_a_sync_confirms_the_end(team):
     team.agent.finish(run)
     team.world.wait(5)
     calls = len(team.agent.requests)
-    hurry(team, 6)
+    fast_forward(team, 6)
     assert (len(team.agent.requests), len(team.agent.calls("job.stop"))) == (calls, 1)
     assert (run_of(team, run)["status"], goes_on(team, run)) == ("cancelled", False)
     assert next_firing(team) == CONFIRMED
@@ -71,9 +80,9 @@ def test_a_job_that_goes_on_blocks_no_firing_and_is_asked_about_for_a_day_at_mos
     run = cancel_first_run(team, timeout_seconds=600)
     team.agent.starts_as = "completed"
     assert (next_firing(team), goes_on(team, run)) == (UNCONFIRMED, True)
-    visit(team, "01:10", day=2)
+    advance_to(team, "01:10", day=2)
     calls = len(team.agent.requests)
-    hurry(team, 6)
+    fast_forward(team, 6)
     assert (goes_on(team, run), len(team.agent.requests)) == (False, calls)
 
 
@@ -82,9 +91,9 @@ def test_a_job_of_which_nothing_more_is_heard_is_said_to_go_on_for_one_more_time
     team.agent.obeys_stop = False
     run = cancel_first_run(team, timeout_seconds=600)
     team.agent.online = False
-    visit(team, "01:09")
+    advance_to(team, "01:09")
     assert goes_on(team, run)
-    visit(team, "01:15")
+    advance_to(team, "01:15")
     assert (goes_on(team, run), next_firing(team)) == (False, UNCONFIRMED)
 
 
@@ -97,7 +106,7 @@ def test_a_later_event_confirms_a_cancel_once(team, actions, job_id):
     run = cancel_first_run(team)
     assert goes_on(team, run) == ("job.stop" in actions)
     for status in ("stopped", "stopped"):
-        tell(team, job_id or run, status)
+        send_job_event(team, job_id or run, status)
     assert (goes_on(team, run), next_firing(team)) == (False, CONFIRMED)
     assert len(team.events("run.end_checked")) == 1
 
@@ -106,7 +115,7 @@ def test_the_results_call_confirms_the_end_of_a_run_that_was_given_up_at_its_tim
     team.register(actions=["job.start", "job.stop"])
     team.agent.obeys_stop = False
     team.hourly = team.schedule(HOURLY, timeout_seconds=600)
-    visit(team, "01:00", "01:10")
+    advance_to(team, "01:00", "01:10")
     run = team.runs()[0]["id"]
     assert goes_on(team, run)
     team.agent_key.post(f"runs/{run}/results", {"status": "completed"})
@@ -142,6 +151,6 @@ def test_a_late_answer_that_the_job_is_running_does_not_undo_a_confirmed_end(tea
     run = start_now(team)
     cancel = team.world.loop.create_task(team.manager.send("POST", f"runs/{run}/cancel"))
     team.world.wait(1)
-    tell(team, run, "cancelled")
+    send_job_event(team, run, "cancelled")
     team.world.run(cancel)
     assert (len(team.events("run.stop_sent")), goes_on(team, run)) == (1, False)

@@ -7,16 +7,16 @@ from cryptography.exceptions import InvalidSignature
 from tests.behaviour.steps import (
     SCENARIOS,
     SMOKE,
+    advance_to,
     ending,
     outage,
     publish,
     results,
     run_of,
     save_policy,
+    send_job_event,
     start_now,
     t,
-    tell,
-    visit,
 )
 from tests.support import wire
 from tests.support.fake_agent import reply
@@ -100,7 +100,7 @@ def test_a_sync_that_was_sent_before_the_end_is_not_the_last_one(graded):
     graded.world.wait(2)
     graded.agent.verdicts[run] = {"greet": "pass", "close": "fail"}
     graded.agent.finish(run)
-    tell(graded, run)
+    send_job_event(graded, run)
     graded.world.wait(6)
     assert verdicts_of(graded, run) == {"greet": "pass", "close": "fail"}
 
@@ -170,7 +170,7 @@ def test_a_run_that_timed_out_or_was_cancelled_is_reported_with_what_it_got(grad
     late, cancelled = start_now(graded, suite=SMOKE), start_now(graded, suite=SMOKE)
     graded.agent.verdicts.update({late: {"greet": "pass"}, cancelled: {"close": "fail"}})
     graded.manager.post(f"runs/{cancelled}/cancel")
-    visit(graded, "01:31")
+    advance_to(graded, "01:31")
     assert ending(graded, late) == ("timed_out", "timeout")
     assert (verdicts_of(graded, late), verdicts_of(graded, cancelled)) == (
         {"greet": "pass"},

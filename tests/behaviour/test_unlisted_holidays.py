@@ -6,8 +6,8 @@ from tests.behaviour.steps import act
 from tests.support.world import DAILY
 
 
-def all_warnings(team, exclude, **terms):
-    body = {"agent": "reporter", "calendar": DAILY, "exclude": exclude, **terms}
+def all_warnings(team, exclude, **spec):
+    body = {"agent": "reporter", "calendar": DAILY, "exclude": exclude, **spec}
     created = team.manager.post("schedules", body)
     shown = (
         team.manager.post("schedules/preview", body),

@@ -8,6 +8,7 @@ import pytest
 from tests.behaviour.steps import (
     SMOKE,
     act,
+    advance_to,
     fired,
     jump,
     once,
@@ -16,10 +17,9 @@ from tests.behaviour.steps import (
     results,
     run_of,
     save_policy,
+    send_job_event,
     start_now,
     t,
-    tell,
-    visit,
     with_every_role,
 )
 from tests.support.fake_agent import captured_reply
@@ -52,9 +52,9 @@ def lived(world):
     team.agent.scripted["job.start"].extend(map(captured_reply, ["error.http-404", "job.start.ok"]))
     start_now(team)
     start_now(team)
-    tell(team, "job-1", "failed")
+    send_job_event(team, "job-1", "failed")
     team.manager.post(f"runs/{start_now(team)}/cancel")
-    visit(team, "01:00", "01:02", "02:00")
+    advance_to(team, "01:00", "01:02", "02:00")
     jump(team, "05:10")
     team.agent.online = False
     team.key("manager", person="p-17").post("runs", {"agent": "reporter"})
@@ -166,7 +166,7 @@ def test_changed_due_times_are_rebuilt_before_the_clock_starts(quick, monkeypatc
     quick.world.sql("DELETE FROM due_times RETURNING 1")
     monkeypatch.setattr(due_times, "VIEW", replace(due_times.VIEW, revision=99))
     with_every_role(quick)
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert fired(quick, schedule) == [t("01:00")]
 
 
@@ -175,7 +175,7 @@ def test_a_wrong_due_time_fires_nothing_early_because_the_aggregate_decides(quic
     quick.world.sql("UPDATE due_times SET wakes_at = 1 RETURNING 1")
     quick.world.wait(2)
     assert quick.runs() == []
-    visit(quick, "01:00")
+    advance_to(quick, "01:00")
     assert fired(quick, schedule) == [t("01:00")]
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.behaviour.steps import (
     SMOKE,
+    advance_to,
     cron,
     fired,
     once,
@@ -11,7 +12,6 @@ from tests.behaviour.steps import (
     runs_left,
     start_now,
     t,
-    visit,
 )
 from tests.support.virtual_time import at
 from tests.support.world import DAILY, START, every
@@ -23,7 +23,7 @@ def preview(team, calendar, **body):
 
 def test_weekly_fires_on_its_day_and_no_other(quick):
     schedule = quick.schedule({"kind": "weekly", "day": "wednesday", "hour": 9})
-    visit(quick, *(t("09:00", day) for day in (1, 2, 3, 4, 10)))
+    advance_to(quick, *(t("09:00", day) for day in (1, 2, 3, 4, 10)))
     assert fired(quick, schedule) == [t("09:00", 3), t("09:00", 10)]
 
 
@@ -36,7 +36,7 @@ def test_cron_is_in_utc_unless_it_names_a_zone(team):
 
 def test_a_fixed_local_time_in_a_daylight_saving_gap_fires_once_right_after_it(quick):
     schedule = quick.schedule(cron("30 2 * * *", "Europe/Berlin"), starts_at=t("00:00", 28))
-    visit(quick, "00:30", "01:00", "01:30", day=28)
+    advance_to(quick, "00:30", "01:00", "01:30", day=28)
     assert fired(quick, schedule) == [t("01:00", 28)]
     assert quick.show(schedule)["next_due_at"] == t("00:30", 29)
 
@@ -89,7 +89,7 @@ def test_the_clock_fires_at_the_times_that_the_preview_showed(quick, calendar):
     shown = preview(quick, calendar)["times"]
     assert len(shown) == (1 if calendar["kind"] == "once" else 5)
     schedule = quick.schedule(calendar)
-    visit(quick, *shown)
+    advance_to(quick, *shown)
     assert fired(quick, schedule) == shown
 
 
