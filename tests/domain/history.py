@@ -140,11 +140,11 @@ def published(scenarios=("greet", "refund", "close"), suite=SMOKE):
     return event(SuitePublished, id=suite_id(suite), suite=suite, scenarios=scenarios)
 
 
-def created(terms=None, **fields):
+def created(wanted=None, **fields):
     """By default an hourly schedule, first due at 01:00."""
     usual = {"anchor_at": START, "offset_ms": 0, "next_due_at": t("01:00")}
     input = {"input_digest": INPUT.digest, "private": INPUT.stored}
-    return ScheduleCreated, {"terms": terms or spec(), **usual, **input, **fields}
+    return ScheduleCreated, {"terms": wanted or spec(), **usual, **input, **fields}
 
 
 def fired(due_at, next_due_at, **fields):

@@ -71,15 +71,15 @@ SEALED = (
 
 def test_a_slice_is_recorded_with_its_supplier_and_the_progress_so_far():
     uow = given(*OPEN, received(greet="pass"))
-    run(uow).take_results(uow, update(refund="error", close="pass"))
+    run(uow).take_results(uow, update(refund="error", close="fail"))
     then(
         uow,
         event(
             VerdictsReceived,
-            verdicts={"refund": "error", "close": "pass"},
+            verdicts={"refund": "error", "close": "fail"},
             supplied_by="person:manager",
             verdict_count=3,
-            pass_count=2,
+            pass_count=1,
         ),
     )
 

@@ -20,3 +20,8 @@ def test_a_published_version_never_changes():
 def test_a_scenario_is_listed_only_once():
     with refused("invalid_input", "'greet' is listed more than once"):
         Suite.publish(given(), "acme", SMOKE, ["greet", "close", "greet"])
+
+
+def test_a_suite_needs_a_workspace_that_exists():
+    with refused("not_found", "globex"):
+        Suite.publish(given(), "globex", SMOKE, ["greet"])

@@ -15,6 +15,7 @@ from tests.domain.history import (
     refused,
     registered,
     revoked,
+    run,
     schedule,
     scheduled,
     spec,
@@ -127,3 +128,10 @@ def test_start_now_on_a_replaced_schedule_is_refused():
     uow = given(created(), event(ScheduleCancelled, replaced_by="successor"), created(id="successor"))
     with refused("schedule_replaced", "replaced by successor."):
         start_schedule_now(uow, schedule(uow), RUN)
+
+
+def test_a_runs_input_is_kept_with_the_run_unless_it_is_a_schedules():
+    uow = given(created())
+    start(uow)
+    start_schedule_now(uow, schedule(uow), "run-01")
+    assert (run(uow).input_from, run(uow, "run-01").input_from) == (run(uow).stream, schedule(uow).stream)

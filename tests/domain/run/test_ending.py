@@ -91,9 +91,11 @@ def test_a_job_that_we_cannot_have_stopped_is_cancelled_even_at_its_timeout():
     then(uow, event(RunFinished, status="cancelled"))
 
 
-@pytest.mark.parametrize(("status", "ending"), [("completed", "completed"), ("cancelled", "timed_out")])
+@pytest.mark.parametrize(
+    ("status", "ending"), [("completed", "completed"), ("cancelled", "timed_out"), ("stopped", "timed_out")]
+)
 def test_an_overdue_run_ends_as_the_agent_later_says_and_a_cancel_is_its_timeout(status, ending):
-    uow = given(declared(), started(), event(RunOverdue, agent="reporter"), now=t("01:30"))
+    uow = given(declared(), started(seen_running=False), event(RunOverdue, agent="reporter"), now=t("01:30"))
     hear(uow, status, "sync")
     then(uow, event(RunFinished, status=ending))
     assert not run(uow).overdue

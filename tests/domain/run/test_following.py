@@ -290,3 +290,20 @@ def test_a_check_falls_on_the_deadline_and_an_overdue_run_is_then_polled_as_befo
 def test_a_stop_is_due_at_once_unless_it_waits_for_a_live_key(key_revoked, next_at):
     uow = given(*OPEN, *CANCEL)
     assert following.next_check_at(t("01:05"), run(uow), agent(uow), key_revoked=key_revoked) == next_at
+
+
+def test_the_last_sync_for_a_report_is_due_at_once():
+    uow = given(*OPEN_SUITE_RUN, finished())
+    assert following.next_check_at(t("01:05"), run(uow), agent(uow)) == t("01:05")
+
+
+def test_the_deadline_of_a_run_that_has_ended_is_not_moved():
+    uow = given(*OPEN, finished(), now=t("00:32"))
+    run(uow).correct_deadline(uow)
+    then_nothing(uow)
+
+
+def test_a_cancelled_suite_run_on_an_agent_with_no_sync_action_is_only_stopped():
+    uow = given(registered(sync_action=None), *OPEN_SUITE_RUN, *CANCEL, now=t("01:05"))
+    check(uow, ("stop", NO_STATUS))
+    then(uow, event(StopSent), event(RunClosed))

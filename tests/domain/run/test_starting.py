@@ -24,6 +24,7 @@ from timekept.domain.run.answers import NO_ANSWER, Failure, StatusUpdate
 from timekept.domain.run.events import (
     AgentMessage,
     DeadlineMoved,
+    EndChecked,
     RunAcknowledged,
     RunGivenBack,
     RunStarted,
@@ -136,7 +137,7 @@ def test_a_run_ends_when_the_start_reply_says_so(status):
     then(uow, event(RunStarted), finished(status, "start_reply"))
 
 
-@pytest.mark.parametrize("earlier", [[], [started(basis="news", via=None)]])
+@pytest.mark.parametrize("earlier", [[], [started(basis="news", via=None)], [started(basis="assumed")]])
 def test_a_job_id_of_the_agents_own_is_the_one_to_follow(earlier):
     uow = given(declared(), *earlier)
     answered(uow, StatusUpdate("in_progress", "job-1"))
@@ -249,3 +250,19 @@ def test_a_job_whose_start_reply_comes_after_the_cancel_is_stopped_again():
 def test_what_a_handler_said_is_ignored_if_its_key_was_revoked_during_the_call(answer, taken_as):
     assert starting.trusted(answer, key_revoked=True) == taken_as
     assert starting.trusted(answer, key_revoked=False) == answer
+
+
+def test_a_job_whose_late_start_reply_says_that_it_has_ended_is_not_stopped_again():
+    uow = given(declared(), finished("cancelled", "cancelled_by_manager", confirmed=False))
+    answered(uow, StatusUpdate("completed"))
+    then(uow, event(RunAcknowledged), event(EndChecked, confirmed=True))
+
+
+def test_a_start_reply_that_comes_after_another_update_stops_nothing():
+    uow = given(declared(), started(basis="news", via=None))
+    answered(uow, StatusUpdate("in_progress"))
+    then(uow, event(RunAcknowledged))
+
+
+def test_a_restart_of_the_agent_does_not_bar_a_declared_run():
+    assert may_call(given(scheduled(t("01:00")), registered(version="1.1")))

@@ -30,7 +30,7 @@ from timekept.domain.workspace.events import SlotFreed, SlotTaken
 
 
 def apply_list(uow, *specs, existing=(SCHEDULE,), prune=False, input=INPUT):
-    wanted = [Wanted(terms, input, f"new-{index}") for index, terms in enumerate(specs)]
+    wanted = [Wanted(each, input, f"new-{index}") for index, each in enumerate(specs)]
     return apply(uow, "acme", wanted, [schedule(uow, id) for id in existing], prune=prune)
 
 
@@ -128,3 +128,9 @@ def test_a_name_that_two_live_schedules_share_is_refused():
     uow = given(created(spec(name="a")), created(spec(name="a"), id="twin"))
     with refused("name_is_ambiguous"):
         apply_list(uow, spec(name="a"), existing=[SCHEDULE, "twin"])
+
+
+def test_a_new_spread_is_a_change():
+    uow = given(created(spec(name="a")))
+    [change] = apply_list(uow, spec(name="a", spread_seconds=60))
+    assert change.changed == ["spread_seconds"]

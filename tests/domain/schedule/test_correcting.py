@@ -39,9 +39,9 @@ from timekept.domain.schedule.schedule import ClockJump
 from timekept.domain.workspace.events import SlotTaken
 
 
-def fired_ahead(terms=None, next_due_at=None):
+def fired_ahead(wanted=None, next_due_at=None):
     """At 00:30 a clock that read 03:00 fired that time."""
-    return created(terms), fired(t("03:00"), next_due_at), scheduled(t("03:00")), finished()
+    return created(wanted), fired(t("03:00"), next_due_at), scheduled(t("03:00")), finished()
 
 
 def corrected(at, already_fired, next_due_at):
@@ -168,11 +168,11 @@ def test_a_completed_schedule_cannot_come_back_without_a_free_slot():
 
 
 @pytest.mark.parametrize(
-    ("terms", "ending"),
+    ("wanted", "ending"),
     [(spec(once(t("03:00"))), COMPLETED), (spec(max_runs=1), COMPLETED), (spec(), event(ScheduleCancelled))],
 )
-def test_a_schedule_that_has_had_all_its_runs_or_was_cancelled_stays_ended(terms, ending):
-    uow = given(*fired_ahead(terms), ending, now=t("00:32"))
+def test_a_schedule_that_has_had_all_its_runs_or_was_cancelled_stays_ended(wanted, ending):
+    uow = given(*fired_ahead(wanted), ending, now=t("00:32"))
     assert commands.correct(uow, schedule(uow))
     then_nothing(uow)
 

@@ -29,12 +29,12 @@ from timekept.domain.schedule.events import ScheduleCreated
 from timekept.domain.workspace.events import SlotTaken
 
 
-def create(uow, terms):
-    commands.create(uow, "acme", SCHEDULE, terms, INPUT)
+def create(uow, wanted):
+    commands.create(uow, "acme", SCHEDULE, wanted, INPUT)
 
 
-def preview(uow, terms, old=None):
-    return commands.preview(uow, "acme", terms, INPUT, 3, old)
+def preview(uow, wanted, old=None):
+    return commands.preview(uow, "acme", wanted, INPUT, 3, old)
 
 
 def test_a_new_schedule_takes_a_slot_and_is_due_at_its_first_time_after_now():
@@ -48,7 +48,7 @@ def test_a_new_schedule_takes_a_slot_and_is_due_at_its_first_time_after_now():
 
 
 @pytest.mark.parametrize(
-    ("terms", "first"),
+    ("wanted", "first"),
     [
         (spec({"kind": "daily", "hour": 6}), t("06:00")),
         (spec({"kind": "weekly", "day": "wednesday", "hour": 9}), t("09:00", day=3)),
@@ -58,9 +58,9 @@ def test_a_new_schedule_takes_a_slot_and_is_due_at_its_first_time_after_now():
         (spec(once(t("12:34:56"))), t("12:34:56")),
     ],
 )
-def test_the_first_time_follows_from_the_calendar(terms, first):
+def test_the_first_time_follows_from_the_calendar(wanted, first):
     uow = given(now=t("00:30"))
-    create(uow, terms)
+    create(uow, wanted)
     then(uow, event(ScheduleCreated, next_due_at=first), event(SlotTaken))
 
 
@@ -77,7 +77,7 @@ def test_a_past_starts_at_only_anchors_an_interval():
 
 
 @pytest.mark.parametrize(
-    ("terms", "field"),
+    ("wanted", "field"),
     [
         (spec({"kind": "cron", "expression": "0 0 30 2 *"}), "calendar.expression:"),
         (spec(UNKNOWN_ZONE), "calendar.timezone:"),
@@ -88,9 +88,9 @@ def test_a_past_starts_at_only_anchors_an_interval():
         (spec(ends_at=t("23:00"), exclude={"dates": ["2027-03-01"]}), "exclude:"),
     ],
 )
-def test_a_schedule_that_would_never_run_is_refused_by_field(terms, field):
+def test_a_schedule_that_would_never_run_is_refused_by_field(wanted, field):
     with refused("invalid_input", field):
-        create(given(now=t("00:30")), terms)
+        create(given(now=t("00:30")), wanted)
 
 
 def test_an_agent_that_has_not_registered_is_refused():

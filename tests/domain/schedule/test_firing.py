@@ -41,7 +41,7 @@ from timekept.domain.schedule.events import (
     SchedulePaused,
     ScheduleSkipped,
 )
-from timekept.domain.schedule.firing import decide_due
+from timekept.domain.schedule.firing import MAX_OVERLAP_CHECK, decide_due
 from timekept.domain.values import CLOCK, Actor, SuiteRef
 from timekept.domain.workspace.events import RunsCounted, SlotFreed
 
@@ -50,10 +50,10 @@ def decide(uow, *ids, checked=()):
     return decide_due(uow, [schedule(uow, id).stream for id in ids or [SCHEDULE]], checked)
 
 
-def first_run(*then_came, terms=None, deadline_at=None):
+def first_run(*then_came, wanted=None, deadline_at=None):
     """A schedule that fired at 01:00, and what became of that run. By default it may last a day."""
     declaration = scheduled(t("01:00"), deadline_at=deadline_at or t("01:00", day=2), timeout_seconds=86400)
-    return created(terms), fired(t("01:00"), t("02:00")), declaration, *then_came
+    return created(wanted), fired(t("01:00"), t("02:00")), declaration, *then_came
 
 
 def test_nothing_fires_before_its_time():
@@ -143,7 +143,7 @@ def test_an_outage_across_ends_at_fires_the_last_time_which_may_be_ends_at_itsel
 
 
 def test_the_firing_that_reaches_max_runs_completes_the_schedule():
-    uow = given(*first_run(finished(), terms=spec(max_runs=2)), now=t("02:00"))
+    uow = given(*first_run(finished(), wanted=spec(max_runs=2)), now=t("02:00"))
     decide(uow)
     then(
         uow,
@@ -155,13 +155,13 @@ def test_the_firing_that_reaches_max_runs_completes_the_schedule():
 
 
 def test_neither_a_miss_nor_a_skip_counts_toward_max_runs():
-    uow = given(*first_run(terms=spec(max_runs=2)), now=t("05:30"))
+    uow = given(*first_run(wanted=spec(max_runs=2)), now=t("05:30"))
     decide(uow)
     then(uow, event(ScheduleMissed), event(ScheduleSkipped, due_at=t("05:00")))
 
 
 def test_a_schedule_whose_last_time_is_skipped_is_completed_too():
-    uow = given(*first_run(terms=spec(ends_at=t("02:00"))), now=t("02:00"))
+    uow = given(*first_run(wanted=spec(ends_at=t("02:00"))), now=t("02:00"))
     decide(uow)
     then(uow, event(ScheduleSkipped), event(ScheduleCompleted), event(SlotFreed))
 
@@ -302,7 +302,9 @@ def test_a_firing_names_a_previous_run_whose_end_the_agent_did_not_confirm(confi
     then(uow, event(ScheduleFired, unconfirmed_run_id=named), event(RunDeclared, previous_run_id=RUN))
 
 
-@pytest.mark.parametrize("then_came", [[], [started(), registered(sync_action=None)]])
+@pytest.mark.parametrize(
+    "then_came", [[], [started(), registered(sync_action=None)], [started(), registered(can_stop=False)]]
+)
 def test_a_timeout_that_needs_a_call_is_waited_for_before_the_decision(then_came):
     uow = given(*first_run(*then_came, deadline_at=t("02:00")), now=t("02:00"))
     assert [check.run.id for check in decide(uow)] == [RUN]
@@ -310,7 +312,7 @@ def test_a_timeout_that_needs_a_call_is_waited_for_before_the_decision(then_came
 
 
 def test_an_hourly_schedule_fires_hourly_on_an_agent_that_can_be_neither_asked_nor_stopped():
-    history = first_run(started(), terms=spec(on_failure="pause"), deadline_at=t("02:00"))
+    history = first_run(started(), wanted=spec(on_failure="pause"), deadline_at=t("02:00"))
     uow = given(registered(sync_action=None, can_stop=False), *history, now=t("02:00"))
     decide(uow)
     then(
@@ -337,3 +339,16 @@ def test_a_run_taken_over_from_an_agent_whose_key_is_revoked_is_settled_without_
         event(ScheduleFired),
         event(RunDeclared, agent="other"),
     )
+
+
+def test_the_wait_for_an_answer_is_not_cut_short_at_a_schedules_last_time():
+    uow = given(*first_run(started(), wanted=spec(ends_at=t("02:00"))), now=t("02:00"))
+    [check] = decide(uow)
+    assert check.time_left(uow.now) > MAX_OVERLAP_CHECK
+
+
+def test_a_missed_span_is_recorded_once_though_the_latest_time_is_still_undecided():
+    span = event(ScheduleMissed, at=t("05:20"), due_at=t("01:00"), until=t("04:00"), next_due_at=t("05:00"))
+    uow = given(created(), span, now=t("05:20"))
+    decide(uow)
+    then(uow, event(ScheduleFired, due_at=t("05:00")), event(RunDeclared))

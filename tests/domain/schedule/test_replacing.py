@@ -35,8 +35,8 @@ from timekept.domain.workspace.events import SlotTaken
 FIRED_AT_ONE = fired(t("01:00"), t("02:00"))
 
 
-def replace(uow, terms):
-    commands.replace(uow, schedule(uow), "successor", terms, INPUT)
+def replace(uow, wanted):
+    commands.replace(uow, schedule(uow), "successor", wanted, INPUT)
 
 
 def test_replace_links_the_two_and_needs_no_free_slot():
@@ -76,6 +76,7 @@ def test_a_successor_takes_over_a_pause_with_who_made_it_and_when():
         event(ScheduleCreated),
         event(SchedulePaused, id="successor", reason="maintenance", paused_at=t("00:40"), paused_by=first),
     )
+    assert (schedule(uow, "successor").paused_at, schedule(uow, "successor").paused_by) == (t("00:40"), first)
 
 
 def test_a_successor_takes_over_the_last_run():
