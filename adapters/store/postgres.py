@@ -270,9 +270,6 @@ class Postgres(SqlDatabase):
     def _channel(self) -> str:
         return f"timekept_{self._connector.store_key}"
 
-    def tidy(self) -> None:
-        """The server vacuums and checkpoints by itself."""
-
     def close(self) -> None:
         super().close()
         self.datastore.close()

@@ -28,12 +28,8 @@ from timekept.projections.tables import Columns, ColumnType, Row, Sql, one
 
 _MAX_PARAMETERS = 32_000  # SQLite allows 32,766 in one statement.
 _OLDEST_VERSION = (3, 35, 0)  # The first with RETURNING.
-_WRITER_PRAGMAS = (
-    "fullfsync = ON",  # On macOS, a plain fsync leaves the data in the drive's cache.
-    "cache_size = -65536",
-    "wal_autocheckpoint = 32768",
-    "journal_size_limit = 134217728",
-)
+# On macOS, a plain fsync leaves the data in the drive's cache.
+_WRITER_PRAGMAS = ("fullfsync = ON", "cache_size = -65536", "journal_size_limit = 134217728")
 
 
 class _Sql:
@@ -135,7 +131,7 @@ class SQLite(SqlDatabase):
     def __init__(self, path: Path, *, durable: bool = True) -> None:
         """A file that is not `durable` may lose its last commits in a power cut, but stays whole.
 
-        The writer connects at the first write. Only a process that has the folder to itself may write or tidy.
+        The writer connects at the first write. Only a process that has the folder to itself may write.
         """
         require_usable_library()
         super().__init__()
@@ -151,25 +147,18 @@ class SQLite(SqlDatabase):
 
     @contextmanager
     def open_session(self, *, write: bool) -> Iterator[Sql]:
-        with self._session(self._writer if write else self._readers) as sql:
-            if write:
-                sql.execute("BEGIN IMMEDIATE")
-            yield sql
-
-    @contextmanager
-    def _session(self, pool: SQLiteConnectionPool) -> Iterator[Sql]:
+        pool = self._writer if write else self._readers
         try:
-            connection = pool.get_connection(is_writer=pool is self._writer)
+            connection = pool.get_connection(is_writer=write)
             try:
                 with connection.cursor() as cursor:
                     cursor.row_factory = None
                     if connection not in self._configured:
-                        for pragma in (
-                            "temp_store = MEMORY",
-                            *(self._writer_pragmas if pool is self._writer else ()),
-                        ):
+                        for pragma in ("temp_store = MEMORY", *(self._writer_pragmas if write else ())):
                             cursor.execute(f"PRAGMA {pragma}")
                         self._configured.add(connection)
+                    if write:
+                        cursor.execute("BEGIN IMMEDIATE")
                     yield _Sql(cursor)
                 connection.commit()
             finally:
@@ -193,10 +182,6 @@ class SQLite(SqlDatabase):
 
     async def listen(self, on_growth: Callable[[], None]) -> None:
         """One process serves a file, so there is nobody to hear."""
-
-    def tidy(self) -> None:
-        with self._session(self._writer) as sql:
-            sql.all("PRAGMA wal_checkpoint(PASSIVE)")
 
     def close(self) -> None:
         super().close()

@@ -33,10 +33,6 @@ class Database(ABC):
     async def listen(self, on_growth: Callable[[], None]) -> None:
         """Call back whenever another node announces, for as long as there can be another node."""
 
-    @abstractmethod
-    def tidy(self) -> None:
-        """Upkeep that is best done while nothing is due."""
-
     @property
     def sql(self) -> Sql:
         """The current session."""

@@ -1,6 +1,7 @@
 """One commit: the events of many commands, with the due times and tickets that follow from them."""
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -82,11 +83,11 @@ class Transaction:
 
     def peek(self, kind: type[A], stream: str) -> A | None:
         """An aggregate to read, never to change. None if it is missing or damaged."""
-        try:
-            found = self._lookup(stream)
-        except Unreadable:
-            return None
-        return found if isinstance(found, kind) else None
+        if isinstance(found := self._seen.get(stream), kind):
+            return found
+        with suppress(Unreadable):
+            return found if isinstance(found := self._lookup(stream), kind) else None
+        return None
 
     def loadable(self, kind: type[A], streams: Collection[str]) -> list[A]:
         """Those that load, to read ahead with. Whatever keeps another from loading is raised when it is needed."""

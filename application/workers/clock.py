@@ -17,7 +17,7 @@ from timekept.domain.aggregate import AnyEvent
 from timekept.domain.schedule.events import ScheduleCorrected, ScheduleCreated, ScheduleResumed
 from timekept.projections import due_times
 
-BATCH = 500
+_FIRST_BATCH, _MAX_BATCH = 50, 1000  # Small at first, so that the first job starts at once.
 _SET_A_NEXT_TIME = (ScheduleCreated, ScheduleResumed, ScheduleCorrected)
 
 
@@ -29,6 +29,7 @@ class ClockWorker:
         self._burst = burst
         self._on_overlap = on_overlap
         self._sleeps_until = float("inf")
+        self._batch = _FIRST_BATCH
 
     def _is_sooner(self, events: Sequence[AnyEvent]) -> bool:
         times = (cast(Any, each).next_due_at for each in events if type(each) in _SET_A_NEXT_TIME)
@@ -40,7 +41,7 @@ class ClockWorker:
         if earliest is None:
             return IDLE
         if (wait := earliest - self._app.clock().timestamp()) > 0:
-            self._sleeps_until = earliest
+            self._sleeps_until, self._batch = earliest, _FIRST_BATCH
             return wait
         # What this node cannot decide stays due, so the rest must be decided past it before the step fails.
         failed: Failed = {}
@@ -56,14 +57,15 @@ class ClockWorker:
         failed |= errors
         if overlaps:
             self._on_overlap()
-        if count == BATCH > len(errors):
+        if (is_full := count == self._batch) and count > len(errors):
             self._burst.extend()
-        return count == BATCH
+        self._batch = min(self._batch * 2, _MAX_BATCH) if is_full else _FIRST_BATCH
+        return is_full
 
     def _decide_batch(self, left_out: Collection[str], tx: Transaction) -> tuple[int, bool, Failed]:
         tx.flush()
-        due = due_times.due(tx.sql, tx.now, BATCH + len(left_out))
-        streams = [stream for stream in due if stream not in left_out][:BATCH]
+        due = due_times.due(tx.sql, tx.now, self._batch + len(left_out))
+        streams = [stream for stream in due if stream not in left_out][: self._batch]
         checks, failed = self._decider.decide(tx, streams)
         if checks:
             now = tx.now.timestamp()

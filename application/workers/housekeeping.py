@@ -1,4 +1,4 @@
-"""Forgets what is only kept for a while, and gives the database time for its upkeep."""
+"""Forgets what is only kept for a while."""
 
 from datetime import timedelta
 
@@ -6,7 +6,7 @@ from timekept.application.store.timekept import Timekept
 from timekept.application.workers.loop import IDLE, Burst, Loop, monotonic
 from timekept.projections.tables import Sql
 
-_EVERY_SECONDS, _TIDY_SECONDS = 300, 5
+_EVERY_SECONDS = 300
 _DAY = timedelta(days=1)
 
 
@@ -14,15 +14,12 @@ class Housekeeping:
     def __init__(self, app: Timekept, burst: Burst) -> None:
         self.loop = Loop("housekeeping", self._step, requires="fit", yields_to=burst)
         self._app = app
-        self._next_at = self._tidy_at = monotonic()
+        self._next_at = monotonic()
 
     async def _step(self) -> float:
         if monotonic() >= self._next_at:
             await self._app.database.write(self._forget)
             self._next_at = monotonic() + _EVERY_SECONDS
-        if monotonic() >= self._tidy_at:
-            await self._app.database.call(self._app.database.tidy)
-            self._tidy_at = monotonic() + _TIDY_SECONDS
         return IDLE
 
     def _forget(self, _: Sql) -> None:

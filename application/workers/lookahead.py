@@ -1,5 +1,6 @@
 """Gets ready for what is about to be due: aggregates, next times, inputs and tokens. It decides nothing."""
 
+import gc
 from contextlib import suppress
 from datetime import timedelta
 
@@ -24,6 +25,7 @@ class Lookahead:
         self._cache = cache
         self._reached: tuple[float, str] = (0, "")
         self._loaded = 0
+        self._has_loaded_many = False
 
     async def _step(self) -> float:
         now = self._app.clock()
@@ -38,7 +40,15 @@ class Lookahead:
             await self._app.run(lambda tx: self._prepare(tx, [stream for _, stream in soon]))
             self._loaded = len(soon) + (self._loaded if soon[-1][0] == self._reached[0] else 0)
             self._reached = soon[-1]
-        return 0 if len(soon) == _BATCH else IDLE
+        if len(soon) == _BATCH:
+            self._has_loaded_many = True
+            return 0
+        if self._has_loaded_many:
+            self._has_loaded_many = False
+            gc.collect(
+                0
+            )  # Otherwise the burst would set off the first collection of all that was just loaded.
+        return IDLE
 
     def _prepare(self, tx: Transaction, streams: list[str]) -> None:
         schedules, agents = load_for_firing(tx, streams)

@@ -74,7 +74,6 @@ def test_one_connection_makes_all_the_commits_and_checkpoints_of_a_file(statemen
         ran = statements[name].items()
         return {each for each, texts in ran if any(word in text for text in texts for word in words)}
 
-    assert connections("timekept.db", "wal_checkpoint")
     for name in ("timekept.db", "views.db"):
         assert len(connections(name, "COMMIT", "wal_checkpoint")) == 1
 
