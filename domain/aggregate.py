@@ -31,8 +31,9 @@ class Aggregate:
 
     @classmethod
     def from_event(cls, workspace: str, id: str, event: Any, /) -> Self:
-        """The state after the stream's first event."""
-        raise NotImplementedError
+        """The state after the stream's first event. Its fields set the aggregate's fields of the same name."""
+        shared = {name: value for name, value in vars(event).items() if name in cls.__dataclass_fields__}
+        return cls(workspace, id, **shared | event.derived())
 
     @classmethod
     def stream_of(cls, workspace: str, id: str) -> str:
@@ -67,7 +68,6 @@ class Event(Value, Generic[A]):
     """
 
     TOPIC: ClassVar[str]
-    CREATES: ClassVar[bool] = False  # Whether it can be the first of a stream.
     class_version: ClassVar[int] = 1
 
     originator_id: str = Field(exclude=True)  # Both are columns of the log, not part of the state.
@@ -83,12 +83,16 @@ class Event(Value, Generic[A]):
     def aggregate_id(self) -> str:
         return id_of(self.originator_id)
 
+    def derived(self) -> dict[str, Any]:
+        """The aggregate's other fields at first. Only an event that can begin a stream has them."""
+        raise OriginatorVersionError(self.originator_version, 1)
+
     def apply(self, aggregate: A, /) -> None:
         """Change the aggregate."""
 
     def mutate(self, aggregate: A | None) -> A:
         version = aggregate.version + 1 if aggregate else 1
-        if version != self.originator_version or not (aggregate or self.CREATES):
+        if version != self.originator_version:
             raise OriginatorVersionError(self.originator_version, version)
         if aggregate is None:
             workspace, kind, id = split_stream(self.originator_id)

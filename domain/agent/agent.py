@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
-from timekept.domain.agent.events import AgentRegistered, Capabilities, Contact, PolicySaved
+from timekept.domain.agent.events import Capabilities, Contact, PolicySaved
 from timekept.domain.aggregate import Aggregate
 from timekept.domain.errors import Invalid, Refusal
 from timekept.domain.unit_of_work import UnitOfWork
@@ -21,10 +21,6 @@ class Agent(Aggregate):
     withdrawals: int = 0  # How often it has stopped allowing scheduling.
     policy_version: str | None = None
     baselines: dict[str, str] = field(default_factory=dict)  # Suite id -> the run to compare with.
-
-    @classmethod
-    def from_event(cls, workspace: str, id: str, event: AgentRegistered) -> Self:
-        return cls(workspace, id, event.owner_key_id, event.capabilities, event.agent_version, event.private)
 
     @classmethod
     def named(cls, uow: UnitOfWork, workspace: str, slug: str) -> Self:

@@ -1,6 +1,6 @@
 """What can happen to an agent."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from timekept.domain.aggregate import Event
 from timekept.domain.values import Value
@@ -29,11 +29,13 @@ class AgentRegistered(Event["Agent"]):
     """An agent registered, for the first time or again. This one replaces all earlier ones."""
 
     TOPIC = "agent.registered"
-    CREATES = True
     owner_key_id: str
     capabilities: Capabilities
     agent_version: str | None = None
     private: Contact | None = None
+
+    def derived(self) -> dict[str, Any]:
+        return {"contact": self.private}
 
     def apply(self, agent: "Agent") -> None:
         if agent.capabilities.scheduled_start and not self.capabilities.scheduled_start:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import ClassVar, Self
+from typing import Any, ClassVar
 
 from timekept.domain.aggregate import Aggregate, Event
 from timekept.domain.errors import Invalid, Refusal
@@ -23,12 +23,7 @@ def suite_id(suite: SuiteRef) -> str:
 class Suite(Aggregate):
     KIND: ClassVar[str] = "suite"
 
-    ref: SuiteRef
     scenarios: tuple[str, ...]
-
-    @classmethod
-    def from_event(cls, workspace: str, id: str, event: "SuitePublished") -> Self:
-        return cls(workspace, id, event.suite, event.scenarios)
 
     @classmethod
     def publish(cls, uow: UnitOfWork, workspace: str, ref: SuiteRef, scenarios: Sequence[str]) -> None:
@@ -47,9 +42,11 @@ class SuitePublished(Event[Suite]):
     """A version of a suite was published."""
 
     TOPIC = "suite.published"
-    CREATES = True
     suite: SuiteRef
     scenarios: tuple[str, ...]
+
+    def derived(self) -> dict[str, Any]:
+        return {}
 
 
 def scenarios_of(uow: UnitOfWork, workspace: str, ref: SuiteRef | None) -> tuple[str, ...]:

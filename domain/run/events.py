@@ -1,9 +1,10 @@
 """What can happen to a run."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from timekept.domain.aggregate import Event
+from timekept.domain.grading.grading import NOT_GRADED, Grading
 from timekept.domain.values import StoredInput, SuiteRef, Value
 from timekept.domain.workspace.events import ChargedTo, ModelKey
 
@@ -21,7 +22,6 @@ class RunDeclared(Event["Run"]):
     """A run exists and is counted. The agent has not been called yet."""
 
     TOPIC = "run.declared"
-    CREATES = True
     agent: str
     started_by: StartedBy
     started_by_id: str
@@ -43,6 +43,14 @@ class RunDeclared(Event["Run"]):
     deadline_at: datetime
     timeout_seconds: int
     private: StoredInput | None = None
+
+    def derived(self) -> dict[str, Any]:
+        return {
+            "input_from": self.input_from or self.originator_id,
+            "declared_at": self.at,
+            "grading": Grading(self.scenario_count, {}) if self.suite else NOT_GRADED,
+            "job_id": self.aggregate_id,
+        }
 
 
 class ReportedJob(Value):

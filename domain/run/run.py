@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 from timekept.domain.agent.agent import Agent
 from timekept.domain.aggregate import Aggregate
 from timekept.domain.errors import Refusal
 from timekept.domain.grading import reports
-from timekept.domain.grading.grading import NOT_GRADED, Grading
+from timekept.domain.grading.grading import Grading
 from timekept.domain.run import events
 from timekept.domain.run.answers import StatusUpdate
 from timekept.domain.run.events import FAILURES, Ending, Feed, StartedBy, UpdateSource
@@ -70,34 +70,6 @@ class Run(Aggregate):
     job_goes_on: bool = False  # The run has ended, but the agent reports its job running.
     attempts_at_cancel: int | None = None
     given_back: bool = False
-
-    @classmethod
-    def from_event(cls, workspace: str, id: str, event: events.RunDeclared) -> Self:
-        return cls(
-            workspace=workspace,
-            id=id,
-            agent=event.agent,
-            started_by=event.started_by,
-            started_by_id=event.started_by_id,
-            user_id=event.user_id,
-            mission_id=event.mission_id,
-            input_from=event.input_from or event.originator_id,
-            schedule_id=event.schedule_id,
-            due_at=event.due_at,
-            start_at=event.start_at,
-            previous_run_id=event.previous_run_id,
-            suite=event.suite,
-            policy_version=event.policy_version,
-            agent_version=event.agent_version,
-            agent_withdrawals=event.agent_withdrawals,
-            charged_to=event.charged_to,
-            model_key=event.model_key,
-            declared_at=event.at,
-            timeout_seconds=event.timeout_seconds,
-            grading=Grading(event.scenario_count, {}) if event.suite else NOT_GRADED,
-            job_id=id,
-            deadline_at=event.deadline_at,
-        )
 
     @property
     def is_open(self) -> bool:

@@ -1,10 +1,11 @@
 """What can happen to a schedule."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from timekept.domain.aggregate import Event
 from timekept.domain.schedule.spec import Spec
+from timekept.domain.schedule.timetable import Timetable
 from timekept.domain.values import Actor, StoredInput
 
 if TYPE_CHECKING:
@@ -40,7 +41,6 @@ class ScheduleCreated(Event["Schedule"]):
     """
 
     TOPIC = "schedule.created"
-    CREATES = True
     terms: Spec  # Published under this name.
     anchor_at: datetime
     offset_ms: int
@@ -52,6 +52,17 @@ class ScheduleCreated(Event["Schedule"]):
     already_fired: tuple[datetime, ...] | None = None
     runs_fired: int | None = None
     private: StoredInput | None = None
+
+    def derived(self) -> dict[str, Any]:
+        return {
+            "timetable": Timetable(self.terms, self.anchor_at, self.offset_ms),
+            "input_fingerprint": self.private.fingerprint if self.private else None,
+            "created_at": self.at,
+            "created_by": self.actor,
+            "planned_at": self.at,
+            "runs_fired": self.runs_fired or 0,
+            "already_fired": self.already_fired or (),
+        }
 
 
 class OccurrenceDecided(Event["Schedule"]):

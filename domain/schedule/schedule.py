@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import filterfalse, islice
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple
 
 from timekept.domain.agent.agent import Agent
 from timekept.domain.aggregate import Aggregate
@@ -61,25 +61,6 @@ class Schedule(Aggregate):
     replaced_by: str | None = None
     failures: int = 0
     reopened_until: tuple[datetime, ...] = ()  # What the clock had read before each correction, in order.
-
-    @classmethod
-    def from_event(cls, workspace: str, id: str, event: events.ScheduleCreated) -> Self:
-        return cls(
-            workspace=workspace,
-            id=id,
-            timetable=Timetable(event.terms, event.anchor_at, event.offset_ms),
-            input_digest=event.input_digest,
-            input_fingerprint=event.private.fingerprint if event.private else None,
-            created_at=event.at,
-            created_by=event.actor,
-            next_due_at=event.next_due_at,
-            planned_at=event.at,
-            replaces=event.replaces,
-            last_run_id=event.last_run_id,
-            decided_until=event.decided_until,
-            runs_fired=event.runs_fired or 0,
-            already_fired=event.already_fired or (),
-        )
 
     @property
     def spec(self) -> Spec:

@@ -1,6 +1,6 @@
 """What can happen to a workspace."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from timekept.domain.aggregate import Event
 from timekept.domain.values import Role
@@ -17,11 +17,13 @@ class WorkspaceCreated(Event["Workspace"]):
     """A workspace was made, with its trial."""
 
     TOPIC = "workspace.created"
-    CREATES = True
     metered: bool
     schedule_limit: int
     own_model_key: bool
     trial_runs: int
+
+    def derived(self) -> dict[str, Any]:
+        return {"allowances": {"trial": self.trial_runs, "plan": 0, "grant": 0}}
 
 
 class WorkspaceConfigured(Event["Workspace"]):

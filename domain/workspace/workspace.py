@@ -31,11 +31,6 @@ class Workspace(Aggregate):
     revoked_keys: frozenset[str] = frozenset()
 
     @classmethod
-    def from_event(cls, workspace: str, id: str, event: events.WorkspaceCreated) -> Self:
-        allowances: dict[Allowance, int] = {"trial": event.trial_runs, "plan": 0, "grant": 0}
-        return cls(workspace, id, event.metered, event.schedule_limit, event.own_model_key, allowances)
-
-    @classmethod
     def get(cls, uow: UnitOfWork, id: str) -> Self:
         return uow.get(cls, id, id)
 
