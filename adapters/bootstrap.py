@@ -10,7 +10,7 @@ from typing import Any
 from timekept.adapters.metrics import PrometheusMetrics
 from timekept.adapters.nats.jetstream import JetStream
 from timekept.adapters.outbound.addresses import AddressRules
-from timekept.adapters.outbound.caller import Caller
+from timekept.adapters.outbound.caller import ProcessTransport
 from timekept.adapters.outbound.transport import Transport
 from timekept.adapters.settings import Settings
 from timekept.adapters.store.opening import open_storage
@@ -92,7 +92,7 @@ def wire(
 
     addresses = AddressRules(settings.allow_networks, settings.listens_on_loopback_only)
     if transport is None:
-        transport = Caller(addresses, start_now=roles != {"api"})
+        transport = ProcessTransport(addresses, start_now=roles != {"api"})
         loops.append(Loop("caller", transport.check))
     with storage.database.reading():
         tokens = Tokens(settings.issuer, storage.signing_keys.current("token"))

@@ -46,7 +46,7 @@ async def preview_schedule(
 
 
 @managers.post("/schedules/apply")
-async def apply_schedules(access: Authorized, body: applying.ScheduleList) -> applying.Applied:
+async def apply_schedules(access: Authorized, body: applying.Application) -> applying.Applied:
     """Make the workspace's schedules match a list, by name, in one commit."""
     return await applying.apply(access, body)
 

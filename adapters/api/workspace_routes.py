@@ -77,5 +77,5 @@ async def remove_webhook(access: Authorized, id: str) -> None:
 
 
 @managers.get("/webhooks/{id}/deliveries")
-async def list_deliveries(access: Authorized, id: str, page: Page) -> Listing[webhooks.DeliveryResource]:
+async def list_deliveries(access: Authorized, id: str, page: Page) -> Listing[webhooks.Delivery]:
     return await webhooks.deliveries(access, id, page.limit, page.cursor)

@@ -28,7 +28,7 @@ _EXIT_SECONDS = 2
 log = structlog.get_logger()
 
 
-class Caller:
+class ProcessTransport:
     """The process holds no state. If it dies or freezes, its open calls count as unanswered, and it is replaced."""
 
     def __init__(self, rules: AddressRules, *, start_now: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""The process behind `Caller`. Its standard input is a socket to the node, and it ends when that closes.
+"""The process behind `ProcessTransport`. Its standard input is a socket to the node, and it ends when that closes.
 
 Its one argument is the descriptor of the pipe for its heartbeat.
 """

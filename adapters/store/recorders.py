@@ -98,6 +98,10 @@ class SqlSnapshots(SnapshotRecorder):
         query = "SELECT s.stream, version, shape, state FROM batch CROSS JOIN snapshots s WHERE s.stream = batch.stream"
         return list(starmap(StoredEvent, with_keys(self._database.sql, "stream", streams, query)))
 
+    def not_of_topic(self, topic: str, after: str, limit: int) -> list[str]:
+        query = "SELECT stream FROM snapshots WHERE stream > ? AND shape <> ? ORDER BY stream LIMIT ?"
+        return column(self._database.sql, query, (after, topic, limit))
+
 
 class SqlPositions(PositionRecorder):
     def __init__(self, database: Database) -> None:

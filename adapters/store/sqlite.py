@@ -7,6 +7,7 @@ https://sqlite.org/wal.html#walresetbug). So one connection does both, and every
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
@@ -156,6 +157,8 @@ class SQLite(SqlDatabase):
                     if connection not in self._configured:
                         for pragma in ("temp_store = MEMORY", *(self._writer_pragmas if write else ())):
                             cursor.execute(f"PRAGMA {pragma}")
+                        # Or one row that was edited to invalid text would fail every batch that holds it.
+                        cursor.connection.text_factory = partial(str, errors="replace")
                         self._configured.add(connection)
                     if write:
                         cursor.execute("BEGIN IMMEDIATE")

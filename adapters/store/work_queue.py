@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from timekept.adapters.store.schema import TICKETS
 from timekept.application.ports.database import Database
-from timekept.application.store.tickets import Phase, Ticket
+from timekept.application.store.tickets import Phase, Ticket, far_ahead_seconds
 from timekept.domain.streams import workspace_of
 from timekept.projections.tables import Rows, column, one, with_keys
 
 _COLUMNS = ", ".join(f"t.{name}" for name in TICKETS.columns)
 _NAMED = "FROM batch CROSS JOIN tickets t WHERE t.stream = batch.stream"
-# Nothing is planned this far ahead, so such a time was written by a clock that ran ahead.
-_FAR_AHEAD_SECONDS = 600
 
 
 class SqlWorkQueue:
@@ -44,7 +42,7 @@ class SqlWorkQueue:
         rows = self._database.sql.all(query.format("<="), (phase, now, limit))
         if len(rows) < limit:
             rows += self._database.sql.all(
-                query.format(">"), (phase, now + _FAR_AHEAD_SECONDS, limit - len(rows))
+                query.format(">"), (phase, now + far_ahead_seconds(phase), limit - len(rows))
             )
         return list(map(Ticket._make, rows))
 
@@ -55,7 +53,7 @@ class SqlWorkQueue:
         )[0]
         if earliest is None:
             return float("inf")
-        return 0.0 if latest > now + _FAR_AHEAD_SECONDS else float(earliest - now)
+        return 0.0 if latest > now + far_ahead_seconds(phase) else float(earliest - now)
 
     def with_job_id(self, workspace: str, job_id: str) -> list[str]:
         streams = column(self._database.sql, "SELECT stream FROM tickets WHERE job_id = ?", (job_id,))

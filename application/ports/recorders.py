@@ -58,6 +58,10 @@ class SnapshotRecorder(AggregateRecorder):
     @abstractmethod
     def select_latest(self, streams: Collection[str]) -> list[StoredEvent]: ...
 
+    @abstractmethod
+    def not_of_topic(self, topic: str, after: str, limit: int) -> list[str]:
+        """Streams, in order."""
+
 
 class PositionRecorder(TrackingRecorder):
     """A follower may keep a note beside its position, and may be moved back."""

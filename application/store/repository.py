@@ -1,6 +1,6 @@
 """Aggregates from their snapshots and events: one at a time as the library does it, or many at once."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields
 from hashlib import sha256
@@ -24,7 +24,7 @@ SNAPSHOT_EVERY = 16
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {kind.KIND: TypeAdapter(kind) for kind in KINDS}
 # Snapshots of another shape are ignored, so changing an aggregate needs no migration.
 _FIELDS = [*([each.name for each in fields(kind)] for kind in KINDS), Grading._fields, Timetable._fields]
-_SHAPE = sha256(str(_FIELDS).encode()).hexdigest()[:8]
+SNAPSHOT_SHAPE = sha256(str(_FIELDS).encode()).hexdigest()[:8]
 
 
 class Snapshot(NamedTuple):
@@ -39,13 +39,13 @@ class Snapshot(NamedTuple):
 class SnapshotMapper(Mapper[str]):
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
         stream, version, aggregate = domain_event
-        return StoredEvent(stream, version, _SHAPE, _ADAPTERS[aggregate.KIND].dump_json(aggregate))
+        return StoredEvent(stream, version, SNAPSHOT_SHAPE, _ADAPTERS[aggregate.KIND].dump_json(aggregate))
 
     def to_domain_event(self, stored_event: StoredEvent) -> Any:
         """None for a snapshot that cannot be used. The events are the truth, and still there."""
         stream = str(stored_event.originator_id)
         with suppress(ValueError):
-            if stored_event.topic == _SHAPE:
+            if stored_event.topic == SNAPSHOT_SHAPE:
                 aggregate = _ADAPTERS[split_stream(stream)[1]].validate_json(stored_event.state)
                 return Snapshot(stream, aggregate.version, aggregate)
         return None
@@ -56,6 +56,9 @@ class SnapshotStore(EventStore[str]):
 
     def get(self, originator_id: str, **bounds: Any) -> Iterator[Any]:
         return filter(None, super().get(originator_id, **bounds))
+
+    def take(self, aggregates: Iterable[Aggregate]) -> None:
+        self.put([cast(Any, Snapshot(each.stream, each.version, each)) for each in aggregates])
 
     def get_many(self, streams: Collection[str]) -> Iterator[Any]:
         return filter(None, map(self.mapper.to_domain_event, self.recorder.select_latest(streams)))

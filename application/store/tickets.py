@@ -38,6 +38,11 @@ class Ticket(NamedTuple):
         return bool(self.job_may_exist or self.holder)
 
 
+def far_ahead_seconds(phase: Phase) -> int:
+    """No ticket is planned this far ahead, so such a time was written by a clock that ran ahead, and is due."""
+    return 120 if phase == "deliver" else 600
+
+
 def keep_ticket(tickets: Rows, run: Run, event: AnyEvent, consumer_grace: float) -> None:
     """Bring a run's ticket in line with a new event."""
     if type(event) is RunDeclared:

@@ -11,7 +11,7 @@ from lru import LRU
 from timekept.application.audit import commit_macs
 from timekept.application.errors import Unreadable
 from timekept.application.ports.storage import WorkQueue
-from timekept.application.store.repository import SNAPSHOT_EVERY, Snapshot
+from timekept.application.store.repository import SNAPSHOT_EVERY
 from timekept.application.store.tickets import keep_ticket
 from timekept.domain.aggregate import A, Aggregate, AnyEvent
 from timekept.domain.run.run import Run
@@ -42,7 +42,7 @@ class Transaction:
         self._cache = cache
         self._seen: dict[str, Aggregate | Exception | None] = {}
         self._stored: list[StoredEvent] = []
-        self._snapshots: dict[str, Any] = {}
+        self._snapshots: dict[str, Aggregate] = {}
         self._flushed_events = self._flushed_writes = 0
 
     @property
@@ -104,7 +104,7 @@ class Transaction:
         writes = self.sql.writes
         if stored := self._stored[self._flushed_events :]:
             self._app.recorder.insert_events(stored, after=self.head - len(stored))
-            self._app.snapshots.put(list(self._snapshots.values()))
+            self._app.snapshots.take(self._snapshots.values())
             self._flushed_events, self._snapshots = len(self._stored), {}
         self.due_times.write(self.sql)
         self.tickets.write(self.sql)
@@ -136,7 +136,7 @@ class Transaction:
             stream = event.originator_id
             aggregate = uow.changed[stream]
             if event.originator_version % SNAPSHOT_EVERY == 0:
-                self._snapshots[stream] = Snapshot(stream, aggregate.version, aggregate)
+                self._snapshots[stream] = aggregate
             if isinstance(aggregate, Run):
                 keep_ticket(self.tickets, aggregate, event, self._app.consumer_grace)
             elif fold := due_times.VIEW.folds.get(type(event).TOPIC):

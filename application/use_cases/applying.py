@@ -17,13 +17,13 @@ from timekept.domain.values import Value
 from timekept.projections import schedules as schedule_view
 
 
-class ScheduleList(Value):
+class Application(Value):
     schedules: Annotated[list[ScheduleBody], Field(max_length=MAX_PAGE)]
     prune: StrictBool = False
     dry_run: StrictBool = False
 
 
-class Change(Resource):
+class Step(Resource):
     name: str
     action: Literal["create", "replace", "unchanged", "cancel"]
     id: str | None = Field(description="Null in a dry run, for a schedule that does not exist yet.")
@@ -35,10 +35,10 @@ class Change(Resource):
 
 class Applied(Resource):
     dry_run: bool
-    steps: list[Change]
+    steps: list[Step]
 
 
-async def apply(access: Access, body: ScheduleList) -> Applied:
+async def apply(access: Access, body: Application) -> Applied:
     access.caller.require("manager")
     workspace, vault = access.workspace, access.service.vault
     wanted = [
@@ -65,7 +65,7 @@ async def apply(access: Access, body: ScheduleList) -> Applied:
             return applying.apply(uow, workspace, wanted, existing, prune=body.prune)
 
         steps = [
-            Change.model_validate(step) for step in tx.execute(access.actor, command, keep=not body.dry_run)
+            Step.model_validate(step) for step in tx.execute(access.actor, command, keep=not body.dry_run)
         ]
         for step in steps:
             if body.dry_run and step.action in ("create", "replace"):

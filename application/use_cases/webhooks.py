@@ -37,7 +37,7 @@ class RegisteredWebhook(WebhookResource):
     secret: str | None = Field(description="Shown this once. Null when an Idempotency-Key repeats the reply.")
 
 
-class DeliveryResource(Resource):
+class Delivery(Resource):
     id: str
     topic: Topic
     status: Literal["pending", "delivered", "failed"]
@@ -93,7 +93,7 @@ async def remove(access: Access, id: str) -> None:
 
 async def deliveries(
     access: Access, id: str, limit: int = DEFAULT_PAGE, cursor: str | None = None
-) -> Listing[DeliveryResource]:
+) -> Listing[Delivery]:
     access.caller.require("manager")
 
     def read() -> Page:
@@ -104,7 +104,7 @@ async def deliveries(
         return found
 
     found = await access.app.read(read)
-    return Listing(items=[DeliveryResource.model_validate(row) for row in found.rows], next=found.next)
+    return Listing(items=[Delivery.model_validate(row) for row in found.rows], next=found.next)
 
 
 def _require(access: Access, id: str) -> Webhook:

@@ -31,7 +31,8 @@ Pending = tuple[OverlapCheck, AgentClient | None]
 class OverlapChecks(Handler[Pending]):
     names = ("overlap-checks", "overlap-outcomes")
     phases = ("overlap",)
-    lease_seconds = 6  # An occurrence waits for the check, and making it twice does no harm.
+    # An occurrence waits for the check, and making it twice does no harm.
+    lease_seconds, keeps_results = 6, False
 
     def __init__(self, app: Timekept, decider: Decider, cache: CallCache, checker: JobChecker) -> None:
         self._app = app

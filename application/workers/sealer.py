@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 class Sealer(Follower):
     def __init__(self, app: Timekept, burst: Burst) -> None:
-        super().__init__("seals", app, requires="fit", yields_to=burst, drains=True)
+        super().__init__("seals", app, requires="started", yields_to=burst, drains=True)
         self._storage = app.storage
 
     async def catch_up(self, workspace: str) -> None:
@@ -52,9 +52,12 @@ class Sealer(Follower):
         storage, (start, end, _, notifications) = self._storage, batch
         # The work is done outside the write, so that it holds up no firing on SQLite.
         with storage.database.reading():
+            now, _ = (
+                self._app.check_node()
+            )  # An unfit node signs nothing, but serves what others have signed.
             macs = storage.commit_macs.find("position", end - start, position__gt=start, position__le=end)
             events = commit_macs.authentic(storage, macs, notifications)
-            key, signed_at = storage.signing_keys.current("seal"), rfc3339(self._app.clock())
+            key, signed_at = storage.signing_keys.current("seal"), rfc3339(now)
             links, checkpoints = self._extend_chains(events, key, signed_at)
             seals = [
                 self._seal_report(each, key, signed_at) for each in events if each.topic == RunReported.TOPIC

@@ -26,14 +26,17 @@ class WebhookFeeder(Follower):
     async def process(self, batch: Batch) -> int:
         end, deliveries = await self._app.read(partial(self._deliveries, batch))
 
-        def queue(tx: Transaction) -> None:
-            self.advance(batch.start, end)
+        def queue(tx: Transaction) -> Exception | None:
+            if overtaken := tx.result_or_error(self.advance, batch.start, end):
+                return overtaken  # Raising here would roll back the other work of this commit.
             tx.storage.deliveries.add(*deliveries, on_conflict="keep")
             now, ids = tx.now.timestamp(), dict.fromkeys(each.webhook_id for each in deliveries)
             tx.queue().request([Ticket(id, id, "deliver", now) for id in ids])
+            return None
 
         if deliveries:
-            await self._app.run(queue)
+            if error := await self._app.run(queue):
+                raise error
             self._on_queued()
         else:
             await self._app.database.write(lambda _: self.advance(batch.start, end))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
 from typing import Literal, NamedTuple
@@ -23,14 +24,15 @@ class Wanted(NamedTuple):
     fresh_id: str
 
 
-class Change(NamedTuple):
+@dataclass(frozen=True)
+class Change:
     name: str
     action: Literal["create", "replace", "unchanged", "cancel"]
     id: str
     status: str
-    changed: Sequence[str] = ()
-    appear: Sequence[datetime] = ()
-    vanish: Sequence[datetime] = ()
+    changed: list[str] = field(default_factory=list)
+    appear: list[datetime] = field(default_factory=list)
+    vanish: list[datetime] = field(default_factory=list)
 
 
 def apply(

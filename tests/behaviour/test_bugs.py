@@ -18,6 +18,7 @@ from tests.support.fake_agent import captured_reply
 from tests.support.world import HOURLY
 from timekept.adapters.supervaizer.client import SupervaizerClient
 from timekept.application.workers.job_checker import JobChecker
+from timekept.application.workers.overlap_checks import OverlapChecks
 from timekept.application.workers.starts import Starts
 from timekept.domain.run import following, starting
 from timekept.domain.schedule import firing
@@ -140,3 +141,19 @@ def test_a_bug_in_recording_a_reply_does_not_lose_the_end_that_came_before_it(te
         team.world.wait(2)
     team.world.wait(1.5)
     assert ending(team, run) == ("failed", "agent_event")
+
+
+def test_an_overlap_answer_that_cannot_be_recorded_is_asked_for_again(team, monkeypatch):
+    schedule = team.schedule(HOURLY, timeout_seconds=86400)
+    advance_to(team, "01:00")
+    record, answers = OverlapChecks.record, []
+
+    def refuse_the_first_answer(self, tx, prepared, result, still_held):
+        answers.append(result)
+        return (failing() if result is answers[0] else record)(self, tx, prepared, result, still_held)
+
+    monkeypatch.setattr(OverlapChecks, "record", refuse_the_first_answer)
+    advance_to(team, "02:00")
+    team.world.wait(20)
+    assert decisions(team, schedule)[1:] == [(t("02:00"), "skipped", "previous_run_active")]
+    assert readiness(team) == 200

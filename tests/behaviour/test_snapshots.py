@@ -51,3 +51,13 @@ def test_a_damaged_snapshot_is_ignored_and_firing_goes_on(busy):
     act(team, schedule, "resume")
     team.world.wait(5)
     assert (len(fired(team, schedule)), runs_left(team)) == (62, 1000 - 62)
+
+
+def test_snapshots_of_another_shape_are_made_again_after_a_start(busy):
+    team, _ = busy
+    query = "SELECT stream, shape FROM snapshots ORDER BY stream"
+    before = team.world.sql(query)
+    team.world.sql("UPDATE snapshots SET shape = 'earlier'")
+    with_every_role(team)
+    team.world.wait(1)
+    assert team.world.sql(query) == before

@@ -20,7 +20,7 @@ from tests.support.node import Node
 from tests.support.processes import LOOPBACK, wait_until
 from timekept.adapters.outbound import caller as caller_module
 from timekept.adapters.outbound.addresses import AddressRules
-from timekept.adapters.outbound.caller import Caller
+from timekept.adapters.outbound.caller import ProcessTransport
 from timekept.adapters.outbound.caller_process import CallerLoop
 from timekept.adapters.outbound.transport import NEVER_SENT, OUR_FAULT, HttpTransport, Reply
 from timekept.application.errors import Unavailable
@@ -109,7 +109,7 @@ def test_a_supervisor_that_signals_both_still_gets_a_drain(open_call, agent):
 
 def against(handle, use, rules=AddressRules(allow_private=True)):  # noqa: B008
     async def run():
-        caller = Caller(rules)
+        caller = ProcessTransport(rules)
         async with await asyncio.start_server(handle, LOOPBACK, 0) as server:
             try:
                 return await use(caller, URL(f"http://{LOOPBACK}:{server.sockets[0].getsockname()[1]}/a%20b"))

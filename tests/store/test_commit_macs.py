@@ -3,6 +3,7 @@
 import pytest
 
 from tests.audit.auditor import first_problem, untagged, verified
+from timekept.application.errors import NodeUnfit
 from timekept.application.workers.sealer import Sealer
 from timekept.domain.values import SETUP
 from timekept.domain.workspace.workspace import Workspace
@@ -80,3 +81,25 @@ def test_commits_larger_than_a_batch_are_sealed_whole(world, team, monkeypatch):
     team.schedule()
     world.go_to("2027-03-01T06:00Z")
     assert verified(team).tally.fired == 1
+
+
+def test_a_row_of_invalid_text_stops_neither_the_sealer_nor_the_views(sqlite_world):
+    team = sqlite_world.team()
+    sqlite_world.run(sqlite_world.service.app.run(lambda tx: tx.execute(SETUP, grant)))
+    sqlite_world.sql(
+        "UPDATE stored_events SET state = CAST(x'ff' AS TEXT) WHERE topic = 'workspace.runs_granted'"
+    )
+    other = sqlite_world.team("other")
+    assert (other.runs(), verified(other).ok, verified(team).ok) == ([], True, False)
+
+
+def test_an_unfit_node_signs_nothing_and_says_so(world, team, unsealed, monkeypatch):
+    def unfit():
+        raise NodeUnfit("Its clock is wrong.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(world.service.app, "check_node", unfit)
+        assert (
+            team.manager.refused("audit/export", method="GET", status=503)["detail"] == "Its clock is wrong."
+        )
+    assert verified(team).ok

@@ -9,7 +9,9 @@ from tests.webhooks.receiver import Receiver, fail_a_run
 from timekept.adapters.outbound.transport import Reply
 from timekept.application.errors import Unavailable
 
-AHEAD = pytest.mark.parametrize("ahead", [timedelta(days=365), timedelta(hours=2)], ids=["a year", "2 h"])
+AHEAD = pytest.mark.parametrize(
+    "ahead", [timedelta(minutes=3), timedelta(days=365), timedelta(hours=2)], ids=["a year", "2 h"]
+)
 
 
 def problem(world):
