@@ -16,6 +16,7 @@ from timekept.application.store.tickets import Phase, Ticket
 from timekept.application.store.timekept import Timekept
 from timekept.application.store.transaction import Transaction
 from timekept.application.workers.loop import IDLE, Burst, Loop, monotonic
+from timekept.application.workers.pacer import Pacer
 from timekept.domain.aggregate import AnyEvent
 from timekept.domain.run.events import Feed
 from timekept.domain.streams import id_of
@@ -23,7 +24,7 @@ from timekept.domain.streams import id_of
 _WAITING_SECONDS = 25  # How long a ticket that waits for room at its agent is left to this node.
 _SET_ASIDE_SECONDS, _AFTER_A_BUG_SECONDS, _DURING_A_BURST_SECONDS = 60, 10, 0.25
 MAX_HELD, _MAX_HELD_BYTES = 20_000, 256 << 20
-_A_BURST = 25  # Starts that are leased together.
+_MAX_QUEUED = 2000
 _PER_AGENT_WHEN_CROWDED = 2
 
 C = TypeVar("C")
@@ -85,7 +86,7 @@ class Dispatcher(Generic[C]):
         self._lease_seconds = handler.lease_seconds
         self._per_agent = per_agent
         self._burst = burst
-        self._calls: set[asyncio.Task[None]] = set()
+        self._pacer = Pacer()
         self._claiming = asyncio.Lock()
         self._leasing: asyncio.Task[Failed] | None = None
         self._has_room = asyncio.Event()
@@ -116,9 +117,7 @@ class Dispatcher(Generic[C]):
             await self._has_room.wait()
 
     async def close(self) -> None:
-        for call in self._calls:
-            call.cancel()
-        await asyncio.gather(*self._calls, return_exceptions=True)
+        await self._pacer.close()
 
     async def _sweep(self) -> float:
         """Take what is due. Returns how long nothing else will be."""
@@ -167,7 +166,7 @@ class Dispatcher(Generic[C]):
     @property
     def _share(self) -> int:
         """The most open calls to one agent. It shrinks near the node's limits, so hanging agents cannot fill them."""
-        crowded = len(self._calls) >= MAX_HELD * 3 // 4 or self._held_bytes >= _MAX_HELD_BYTES // 4
+        crowded = len(self._pacer.open) >= MAX_HELD * 3 // 4 or self._held_bytes >= _MAX_HELD_BYTES // 4
         return min(self._per_agent, _PER_AGENT_WHEN_CROWDED) if crowded else self._per_agent
 
     def _due(self, phase: Phase, left_out: Collection[str], tx: Transaction) -> list[Ticket]:
@@ -175,7 +174,7 @@ class Dispatcher(Generic[C]):
         return [ticket for ticket in due if ticket.stream not in left_out][: self.batch_size]
 
     async def _take(self, select: Select, via: Feed) -> Failed:
-        while self.held > MAX_HELD or self._held_bytes > _MAX_HELD_BYTES:
+        while self._pacer.queued > _MAX_QUEUED or self.held > MAX_HELD or self._held_bytes > _MAX_HELD_BYTES:
             self._has_room.clear()
             await self._has_room.wait()
         async with self._claiming:
@@ -196,10 +195,7 @@ class Dispatcher(Generic[C]):
         self._hold(leases)
         for lease in leases:
             self._in_flight[lease.ticket.agent] += 1
-            self._calls.add(call := asyncio.create_task(self._call(lease)))
-            call.add_done_callback(self._calls.discard)
-        if len(leases) >= _A_BURST and "start" in self._handler.phases:
-            self._burst.extend()
+            self._pacer.submit(partial(self._call, lease))
         if waiting:
             self.sweeper.wake()  # Room may have come while the claim was being written.
         return failed
@@ -247,7 +243,11 @@ class Dispatcher(Generic[C]):
         return waiting, failed
 
     async def _call(self, lease: _Lease[C]) -> None:
-        agent = lease.ticket.agent
+        queued, agent = self._pacer.queued, lease.ticket.agent
+        if queued <= _MAX_QUEUED:
+            self._has_room.set()
+        if queued and "start" in self._handler.phases:
+            self._burst.extend()
         try:
             # After a freeze the lease may be another node's.
             if not self._draining and monotonic() - lease.renewed_at < self._lease_seconds - 1:

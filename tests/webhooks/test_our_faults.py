@@ -10,7 +10,7 @@ from timekept.adapters.outbound.transport import Reply
 from timekept.application.errors import Unavailable
 
 AHEAD = pytest.mark.parametrize(
-    "ahead", [timedelta(minutes=3), timedelta(days=365), timedelta(hours=2)], ids=["a year", "2 h"]
+    "ahead", [timedelta(minutes=3), timedelta(days=365), timedelta(hours=2)], ids=["3 min", "a year", "2 h"]
 )
 
 
