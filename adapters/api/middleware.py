@@ -1,8 +1,9 @@
 """Checks an API request's key, then its workspace, then its role, and only then reads its body."""
 
+import inspect
 import re
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, cast
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response, Security
@@ -17,7 +18,7 @@ from timekept.adapters.web.problems import MEDIA_TYPE, Unauthenticated
 from timekept.application.use_cases.access import Access, Service
 from timekept.application.use_cases.idempotency import AlreadyDone, Idempotency
 from timekept.application.use_cases.keys import caller_with_key
-from timekept.application.use_cases.schemas import DEFAULT_PAGE, ID_PATTERN, MAX_PAGE
+from timekept.application.use_cases.schemas import ID_PATTERN, MAX_PAGE
 from timekept.domain.errors import Invalid, NotFound
 from timekept.domain.values import Instant
 from timekept.domain.workspace.keys import CallerRole
@@ -39,14 +40,6 @@ Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Cursor = Annotated[str | None, Query(pattern=POSITION_CURSOR, description="The `next` of the page before.")]
 Id = Annotated[str | None, Query(pattern=ID_PATTERN)]
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
-
-
-class _Page(BaseModel):
-    limit: Limit = DEFAULT_PAGE
-    cursor: Cursor = None
-
-
-Page = Annotated[_Page, Query()]
 
 
 class _ParsedRequest(Request):
@@ -139,13 +132,44 @@ _PROBLEM = {
 }
 
 
+# What a use case's parameter of this name is in a request. Its others are the body and the path's parameters.
+_PARAMETERS = {
+    "access": Authorized,
+    "limit": Limit,
+    "count": Limit,
+    "cursor": Cursor,
+    "agent": Id,
+    "replacing": Id,
+}
+
+
+class Router(APIRouter):
+    def expose(
+        self, route: str, name: str, use_case: Callable[..., Any], status: int = 200, **types: Any
+    ) -> None:
+        """Serve a use case at a route such as `GET /keys`. OpenAPI shows its docstring, and `types` over its own."""
+
+        async def endpoint(**arguments: Any) -> Any:
+            return await use_case(**arguments)
+
+        own, types = inspect.signature(use_case), _PARAMETERS | types
+        parameters = [
+            each.replace(annotation=types.get(n, each.annotation)) for n, each in own.parameters.items()
+        ]
+        cast(Any, endpoint).__signature__ = own.replace(parameters=parameters)
+        method, _, path = route.partition(" ")
+        self.add_api_route(
+            path, endpoint, methods=[method], name=name, status_code=status, description=use_case.__doc__
+        )
+
+
 def router(
     *roles: CallerRole, prefix: str = WORKSPACE, max_body: int = MAX_BODY, repair_body: bool = False
-) -> APIRouter:
+) -> Router:
     """Routes for these roles, and for the admin. With `repair_body`, broken characters are replaced, not refused."""
     settings = {"roles": roles, "max_body": max_body, "repair_body": repair_body}
     route = type("AuthorizedRoute", (_AuthorizedRoute,), settings)
-    return APIRouter(prefix=prefix, route_class=route, responses={"4XX": _PROBLEM, 503: _PROBLEM})
+    return Router(prefix=prefix, route_class=route, responses={"4XX": _PROBLEM, 503: _PROBLEM})
 
 
 def _as_utf8(header: str) -> str:

@@ -4,7 +4,7 @@ from fastapi.responses import JSONResponse
 
 from timekept.adapters.api.middleware import Authorized, Cursor, Id, Limit, router
 from timekept.application.use_cases import runs
-from timekept.application.use_cases.run_schemas import RunDetail, RunResource
+from timekept.application.use_cases.run_schemas import RunResource
 from timekept.application.use_cases.schemas import DEFAULT_PAGE, Listing
 from timekept.domain.run.events import StartedBy
 from timekept.domain.run.run import RunStatus
@@ -14,27 +14,11 @@ managers, readers = router("manager"), router(*READERS)
 reporters = router("manager", "agent", repair_body=True)
 ROUTERS = (managers, reporters, readers)
 
-
-@managers.post("/runs", status_code=201)
-async def start_run(access: Authorized, body: runs.NewRun) -> RunResource:
-    return await runs.start(access, body)
-
-
-@managers.post("/schedules/{id}/run", status_code=201)
-async def start_run_like_schedule(access: Authorized, id: str) -> RunResource:
-    """Start now, with a schedule's values. It causes no skip and does not move the schedule."""
-    return await runs.start_from_schedule(access, id)
-
-
-@managers.post("/runs/{id}/cancel")
-async def cancel_run(access: Authorized, id: str) -> RunResource:
-    return await runs.cancel(access, id)
-
-
-@reporters.post("/runs/{id}/results")
-async def report_results(access: Authorized, id: str, body: runs.Results) -> RunResource:
-    """A slice of verdicts, the end of the run, or both. The first verdict on a scenario stands."""
-    return await runs.take_results(access, id, body)
+managers.expose("POST /runs", "start_run", runs.start, 201)
+managers.expose("POST /schedules/{id}/run", "start_run_like_schedule", runs.start_from_schedule, 201)
+managers.expose("POST /runs/{id}/cancel", "cancel_run", runs.cancel)
+reporters.expose("POST /runs/{id}/results", "report_results", runs.take_results)
+readers.expose("GET /runs/{id}", "get_run", runs.get)
 
 
 @readers.get("/runs")
@@ -49,11 +33,6 @@ async def list_runs(
 ) -> Listing[RunResource]:
     filters = {"agent": agent, "schedule": schedule, "status": status, "started_by": started_by}
     return await runs.page(access, limit=limit, cursor=cursor, **filters)
-
-
-@readers.get("/runs/{id}")
-async def get_run(access: Authorized, id: str) -> RunDetail:
-    return await runs.get(access, id)
 
 
 @readers.get("/runs/{id}/report", response_model=runs.Report)

@@ -7,12 +7,7 @@ from pydantic import BaseModel, Field
 
 from timekept.adapters.api.middleware import Authorized, Cursor, Id, Limit, QueryInstant, router
 from timekept.application.use_cases import applying, schedules, why
-from timekept.application.use_cases.schedule_schemas import (
-    Occurrence,
-    ScheduleBody,
-    ScheduleChange,
-    ScheduleResource,
-)
+from timekept.application.use_cases.schedule_schemas import Occurrence, ScheduleChange, ScheduleResource
 from timekept.application.use_cases.schemas import DEFAULT_PAGE, ID_PATTERN, MAX_PAGE, Listing
 from timekept.domain.schedule.schedule import ScheduleStatus
 from timekept.domain.values import Text
@@ -22,6 +17,20 @@ from timekept.projections import occurrences
 anybody, managers, readers = router(*READERS, "agent", prefix="/v1"), router("manager"), router(*READERS)
 ROUTERS = (managers, readers, anybody)
 
+managers.expose("POST /schedules", "create_schedule", schedules.create, 201)
+managers.expose("POST /schedules/preview", "preview_schedule", schedules.preview)
+managers.expose("POST /schedules/apply", "apply_schedules", applying.apply)
+managers.expose("POST /schedules/pause", "pause_all_schedules", schedules.pause_all)
+managers.expose("POST /schedules/resume", "resume_all_schedules", schedules.resume_all)
+managers.expose("POST /schedules/{id}/pause", "pause_schedule", schedules.pause)
+managers.expose("POST /schedules/{id}/resume", "resume_schedule", schedules.resume)
+managers.expose("POST /schedules/{id}/cancel", "cancel_schedule", schedules.cancel)
+managers.expose(
+    "POST /schedules/{id}/replace", "replace_schedule", schedules.replace, 201, body=ScheduleChange
+)
+readers.expose("GET /schedules/{id}", "get_schedule", schedules.get)
+anybody.expose("POST /calendars/preview", "preview_calendar", schedules.preview_calendar)
+
 
 class OccurrenceFilter(BaseModel):
     outcome: Literal["fired", "skipped", "paused", "missed"] | None = None
@@ -30,59 +39,6 @@ class OccurrenceFilter(BaseModel):
     until: QueryInstant | None = Field(None, alias="to", description="Inclusive.")
     limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = DEFAULT_PAGE
     cursor: Annotated[str, Field(pattern=occurrences.CURSOR)] | None = None
-
-
-@managers.post("/schedules", status_code=201)
-async def create_schedule(access: Authorized, body: ScheduleBody) -> ScheduleResource:
-    return await schedules.create(access, body)
-
-
-@managers.post("/schedules/preview")
-async def preview_schedule(
-    access: Authorized, body: ScheduleBody, count: Limit = 5, replacing: Id = None
-) -> schedules.SchedulePreview:
-    """Saves nothing. The times are real starts: without excluded days, and with any spread."""
-    return await schedules.preview(access, body, count, replacing)
-
-
-@managers.post("/schedules/apply")
-async def apply_schedules(access: Authorized, body: applying.Application) -> applying.Applied:
-    """Make the workspace's schedules match a list, by name, in one commit."""
-    return await applying.apply(access, body)
-
-
-@managers.post("/schedules/pause")
-async def pause_all_schedules(access: Authorized, agent: Id = None) -> schedules.Affected:
-    """Pause the workspace's active schedules, or one agent's, for maintenance."""
-    return await schedules.pause_all(access, agent)
-
-
-@managers.post("/schedules/resume")
-async def resume_all_schedules(access: Authorized, agent: Id = None) -> schedules.Affected:
-    """Resume those that were paused for maintenance, and no others."""
-    return await schedules.resume_all(access, agent)
-
-
-@managers.post("/schedules/{id}/pause")
-async def pause_schedule(access: Authorized, id: str) -> ScheduleResource:
-    return await schedules.pause(access, id)
-
-
-@managers.post("/schedules/{id}/resume")
-async def resume_schedule(access: Authorized, id: str) -> ScheduleResource:
-    return await schedules.resume(access, id)
-
-
-@managers.post("/schedules/{id}/cancel")
-async def cancel_schedule(access: Authorized, id: str) -> ScheduleResource:
-    """This is permanent."""
-    return await schedules.cancel(access, id)
-
-
-@managers.post("/schedules/{id}/replace", status_code=201)
-async def replace_schedule(access: Authorized, id: str, body: ScheduleChange) -> ScheduleResource:
-    """Cancel the schedule and create its successor, which is returned."""
-    return await schedules.replace(access, id, body)
 
 
 @readers.get("/schedules")
@@ -95,11 +51,6 @@ async def list_schedules(
     cursor: Cursor = None,
 ) -> Listing[ScheduleResource]:
     return await schedules.page(access, agent=agent, status=status, name=name, limit=limit, cursor=cursor)
-
-
-@readers.get("/schedules/{id}")
-async def get_schedule(access: Authorized, id: str) -> ScheduleResource:
-    return await schedules.get(access, id)
 
 
 @readers.get("/schedules/{id}/occurrences")
@@ -120,8 +71,3 @@ async def list_occurrences(
     access: Authorized, filters: Annotated[OccurrenceFilter, Query()]
 ) -> Listing[Occurrence]:
     return await schedules.occurrence_page(access, **dict(filters))
-
-
-@anybody.post("/calendars/preview")
-async def preview_calendar(access: Authorized, body: schedules.CalendarQuery) -> schedules.CalendarPreview:
-    return await schedules.preview_calendar(access, body)

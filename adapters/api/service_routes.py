@@ -8,12 +8,11 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from timekept.adapters.api import event_schemas
-from timekept.adapters.api.middleware import Authorized, Page, router
+from timekept.adapters.api.middleware import Authorized, router
 from timekept.adapters.web import problems
 from timekept.application.ports.secrets import Purpose
 from timekept.application.use_cases import keys, restoring, status
 from timekept.application.use_cases.access import Service
-from timekept.application.use_cases.schemas import Listing
 from timekept.domain.errors import NotFound
 from timekept.domain.workspace.keys import READERS
 
@@ -22,6 +21,13 @@ admins, monitors = router(prefix="/v1"), router("monitor", prefix="/v1")
 anybody = router(*READERS, "agent", "monitor", prefix="/v1")
 ON_EVERY_NODE = (public, scrapers)
 ROUTERS = (admins, monitors, anybody)
+
+admins.expose("POST /keys", "issue_monitor_key", keys.issue, 201, body=keys.NewMonitorKey)
+admins.expose("GET /keys", "list_monitor_keys", keys.page)
+admins.expose("DELETE /keys/{id}", "revoke_monitor_key", keys.revoke, 204)
+admins.expose("POST /audit-keys", "rotate_seal_key", status.rotate_seal_key, 201)
+admins.expose("POST /events/republish", "republish_events", status.republish, 202)
+admins.expose("POST /restore/confirm", "confirm_restore", restoring.confirm)
 
 
 @public.get("/healthz")
@@ -77,44 +83,10 @@ async def get_status(access: Authorized) -> status.Status:
     return await status.of(access.service)
 
 
-@admins.post("/keys", status_code=201)
-async def issue_monitor_key(access: Authorized, body: keys.NewMonitorKey) -> keys.IssuedKey:
-    """A key for the whole service that reads only `/metrics` and `/v1/status`."""
-    return await keys.issue(access, body)
-
-
-@admins.get("/keys")
-async def list_monitor_keys(access: Authorized, page: Page) -> Listing[keys.KeyResource]:
-    return await keys.page(access, page.limit, page.cursor)
-
-
-@admins.delete("/keys/{id}", status_code=204)
-async def revoke_monitor_key(access: Authorized, id: str) -> None:
-    await keys.revoke(access, id)
-
-
 @admins.post("/projections/rebuild", status_code=202)
 async def rebuild_projections(access: Authorized, body: status.Rebuild | None = None) -> status.Status:
     """Begin a rebuild. Its progress is in the status."""
     return await status.rebuild(access, body or status.Rebuild())
-
-
-@admins.post("/audit-keys", status_code=201)
-async def rotate_seal_key(access: Authorized) -> status.SealKey:
-    """Seal with a new key from now on. Old seals still verify."""
-    return await status.rotate_seal_key(access)
-
-
-@admins.post("/events/republish", status_code=202)
-async def republish_events(access: Authorized) -> status.Status:
-    """Send the whole log to NATS again."""
-    return await status.republish(access)
-
-
-@admins.post("/restore/confirm")
-async def confirm_restore(access: Authorized) -> restoring.Confirmation:
-    """Let a served backup call agents, webhooks and NATS."""
-    return await restoring.confirm(access)
 
 
 async def _jwks(service: Service, purpose: Purpose) -> dict[str, Any]:

@@ -1,81 +1,24 @@
 """Workspaces, grants, keys, suites and webhooks."""
 
-from timekept.adapters.api.middleware import Authorized, Page, router
+from timekept.adapters.api.middleware import router
 from timekept.application.use_cases import keys, webhooks, workspaces
-from timekept.application.use_cases.schemas import Listing
-from timekept.application.use_cases.workspaces import WorkspaceResource
 from timekept.domain.workspace.keys import READERS
 
 creating, listing = router(prefix="/v1/workspaces"), router(*READERS, prefix="/v1/workspaces")
 admins, managers, readers = router(), router("manager"), router(*READERS)
 ROUTERS = (creating, listing, admins, managers, readers)
 
-
-@creating.post("", status_code=201)
-async def create_workspace(access: Authorized, body: workspaces.NewWorkspace) -> WorkspaceResource:
-    return await workspaces.create(access, body)
-
-
-@listing.get("")
-async def list_workspaces(access: Authorized, page: Page) -> Listing[WorkspaceResource]:
-    return await workspaces.page(access, page.limit, page.cursor)
-
-
-@readers.get("")
-async def get_workspace(access: Authorized) -> WorkspaceResource:
-    return await workspaces.get(access)
-
-
-@admins.patch("")
-async def change_workspace(access: Authorized, body: workspaces.WorkspaceChange) -> WorkspaceResource:
-    return await workspaces.change(access, body)
-
-
-@admins.post("/grants", status_code=201)
-async def grant_runs(access: Authorized, body: workspaces.Grant) -> WorkspaceResource:
-    return await workspaces.grant(access, body)
-
-
-@managers.post("/keys", status_code=201)
-async def issue_key(access: Authorized, body: keys.NewKey) -> keys.IssuedKey:
-    return await keys.issue(access, body)
-
-
-@managers.get("/keys")
-async def list_keys(access: Authorized, page: Page) -> Listing[keys.KeyResource]:
-    return await keys.page(access, page.limit, page.cursor)
-
-
-@managers.delete("/keys/{id}", status_code=204)
-async def revoke_key(access: Authorized, id: str) -> None:
-    await keys.revoke(access, id)
-
-
-@managers.post("/suites", status_code=201)
-async def publish_suite(access: Authorized, body: workspaces.NewSuite) -> workspaces.SuiteResource:
-    return await workspaces.publish_suite(access, body)
-
-
-@readers.get("/suites")
-async def list_suites(access: Authorized, page: Page) -> Listing[workspaces.SuiteSummary]:
-    return await workspaces.suites(access, page.limit, page.cursor)
-
-
-@managers.post("/webhooks", status_code=201)
-async def add_webhook(access: Authorized, body: webhooks.NewWebhook) -> webhooks.RegisteredWebhook:
-    return await webhooks.add(access, body)
-
-
-@managers.get("/webhooks")
-async def list_webhooks(access: Authorized, page: Page) -> Listing[webhooks.WebhookResource]:
-    return await webhooks.page(access, page.limit, page.cursor)
-
-
-@managers.delete("/webhooks/{id}", status_code=204)
-async def remove_webhook(access: Authorized, id: str) -> None:
-    await webhooks.remove(access, id)
-
-
-@managers.get("/webhooks/{id}/deliveries")
-async def list_deliveries(access: Authorized, id: str, page: Page) -> Listing[webhooks.Delivery]:
-    return await webhooks.deliveries(access, id, page.limit, page.cursor)
+creating.expose("POST", "create_workspace", workspaces.create, 201)
+listing.expose("GET", "list_workspaces", workspaces.page)
+readers.expose("GET", "get_workspace", workspaces.get)
+admins.expose("PATCH", "change_workspace", workspaces.change)
+admins.expose("POST /grants", "grant_runs", workspaces.grant, 201)
+managers.expose("POST /keys", "issue_key", keys.issue, 201, body=keys.NewKey)
+managers.expose("GET /keys", "list_keys", keys.page)
+managers.expose("DELETE /keys/{id}", "revoke_key", keys.revoke, 204)
+managers.expose("POST /suites", "publish_suite", workspaces.publish_suite, 201)
+readers.expose("GET /suites", "list_suites", workspaces.suites)
+managers.expose("POST /webhooks", "add_webhook", webhooks.add, 201)
+managers.expose("GET /webhooks", "list_webhooks", webhooks.page)
+managers.expose("DELETE /webhooks/{id}", "remove_webhook", webhooks.remove, 204)
+managers.expose("GET /webhooks/{id}/deliveries", "list_deliveries", webhooks.deliveries)

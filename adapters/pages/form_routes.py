@@ -112,7 +112,7 @@ async def _add_preview_errors(context: Context, form: Form, slug: str, old: Sche
 async def _save(context: Context, body: ScheduleBody, old: ScheduleResource | None) -> Response:
     if old:
         whole = ScheduleBody(**dict(body))  # With every field given, a blank one clears.
-        id = await context.create_once(partial(schedules.replace, id=old.id, change=whole))
+        id = await context.create_once(partial(schedules.replace, id=old.id, body=whole))
     else:
         id = await context.create_once(partial(schedules.create, body=body))
     notice = "Schedule replaced." if old else "Schedule created."

@@ -80,7 +80,7 @@ async def cancel(context: PageContext, schedule: str) -> Response:
 
 @buttons.post("/schedules/{schedule}/run")
 async def start_now(context: PageContext, schedule: str) -> Response:
-    id = await context.create_once(partial(runs.start_from_schedule, schedule_id=schedule))
+    id = await context.create_once(partial(runs.start_from_schedule, id=schedule))
     return context.redirect(f"{context.home}/runs/{id}")
 
 

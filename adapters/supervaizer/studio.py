@@ -62,6 +62,7 @@ async def receive(access: Access, event: AgentEvent) -> dict[str, Any]:
 
 
 async def confirm(access: Access, id: str) -> dict[str, str]:
+    """The SDK asks this once for each agent of the handshake."""
     agent = await access.get(Agent, id.rpartition(".")[2])
     return {"id": agent_id(agent.workspace, agent.id)}
 

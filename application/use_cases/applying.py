@@ -39,6 +39,7 @@ class Applied(Resource):
 
 
 async def apply(access: Access, body: Application) -> Applied:
+    """Make the workspace's schedules match a list, by name, in one commit."""
     access.caller.require("manager")
     workspace, vault = access.workspace, access.service.vault
     wanted = [

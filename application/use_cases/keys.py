@@ -64,7 +64,7 @@ def caller_with_id(service: Service, key_id: str) -> Caller | None:
 
 
 async def issue(access: Access, body: NewKey | NewMonitorKey) -> IssuedKey:
-    """Outside any workspace it is a monitor key, which no event records."""
+    """Outside any workspace it is a monitor key, which reads only `/metrics` and `/v1/status`."""
     workspace = _workspace(access)
     id, key = f"key_{secrets.token_hex(8)}", f"tk_{secrets.token_urlsafe(32)}"
 

@@ -25,11 +25,14 @@ _STARTS_MEASURED, _EVENTS_SEARCHED, _WINDOW = 200, 20_000, 1000
 
 
 @dataclass(frozen=True)
-class ScheduleLink:
+class Link:
+    """To a schedule or a run. For one that cannot be read, the title and the agent are what the views still know."""
+
     workspace: str
+    kind: str
     id: str
-    agent: str
-    title: str
+    title: str | None
+    agent: str | None
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Paused:
     reason: str
     fix: str
     count: int  # Up to MAX_PAUSED.
-    examples: list[ScheduleLink]
+    examples: list[Link]
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,6 @@ class Lateness:
 
 
 @dataclass(frozen=True)
-class SetAside:
-    """A schedule or a run that cannot be read. Its name and agent are what the views still know."""
-
-    workspace: str
-    kind: str
-    id: str
-    title: str | None
-    agent: str | None
-
-
-@dataclass(frozen=True)
 class Overview:
     due: forecast.Forecast
     any_active: bool
@@ -76,7 +68,7 @@ class Overview:
     failed: Troubled
     lateness: Lateness | None
     readers: list[status.Reader]
-    set_aside: list[SetAside]
+    set_aside: list[Link]
 
 
 async def of_workspace(access: Access) -> Overview:
@@ -130,24 +122,18 @@ def _paused(sql: Sql, workspace: str | None) -> list[Paused]:
     for reason, (_, fix) in PAUSES.items():
         count, rows = summaries.paused(sql, workspace, reason, MAX_PAUSED, _EXAMPLES)
         if count:
-            links = [
-                ScheduleLink(row["workspace"], row["id"], row["agent"], trends.title(row)) for row in rows
-            ]
+            links = [Link(*split_stream(row["stream"]), trends.title(row), row["agent"]) for row in rows]
             groups.append(Paused(reason, fix, count, links))
     return sorted(groups, key=lambda group: -group.count)
 
 
-def _set_aside(sql: Sql, workspace: str | None, streams: list[str]) -> list[SetAside]:
+def _set_aside(sql: Sql, workspace: str | None, streams: list[str]) -> list[Link]:
     ours = [stream for stream in streams if workspace in (None, workspace_of(stream))]
     of_schedules = summaries.with_streams(sql, schedules.VIEW.table, ours)
     of_runs = summaries.with_streams(sql, runs.VIEW.table, ours)
     titles = {row["stream"]: trends.title(row) for row in of_schedules}
     agents = {row["stream"]: row["agent"] for row in of_schedules + of_runs}
-    found = []
-    for stream in ours:
-        place, kind, id = split_stream(stream)
-        found.append(SetAside(place, kind, id, titles.get(stream), agents.get(stream)))
-    return found
+    return [Link(*split_stream(stream), titles.get(stream), agents.get(stream)) for stream in ours]
 
 
 def _troubled(rows: list[Record]) -> Troubled:

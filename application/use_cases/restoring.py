@@ -16,6 +16,7 @@ class Confirmation(Resource):
 
 
 async def confirm(access: Access) -> Confirmation:
+    """Let a served backup call agents, webhooks and NATS."""
     access.caller.require()
 
     def work(tx: Transaction) -> Confirmation:

@@ -92,13 +92,13 @@ async def start(access: Access, body: NewRun) -> RunResource:
     return await _command(access, lambda uow: declaring.start_now(uow, access.workspace, id, request, input))
 
 
-async def start_from_schedule(access: Access, schedule_id: str) -> RunResource:
+async def start_from_schedule(access: Access, id: str) -> RunResource:
+    """Start now, with a schedule's values. It causes no skip and does not move the schedule."""
     access.caller.require("manager")
     restoring.require_confirmed(access)
-    id = access.new_id()
+    run_id = access.new_id()
     return await _command(
-        access,
-        lambda uow: declaring.start_schedule_now(uow, uow.get(Schedule, access.workspace, schedule_id), id),
+        access, lambda uow: declaring.start_schedule_now(uow, uow.get(Schedule, access.workspace, id), run_id)
     )
 
 
@@ -120,6 +120,7 @@ async def cancel(access: Access, id: str) -> RunResource:
 
 
 async def take_results(access: Access, id: str, body: Results) -> RunResource:
+    """A slice of verdicts, the end of the run, or both. The first verdict on a scenario stands."""
     access.caller.require("manager", "agent")
     vault = access.service.vault
     verdicts = tuple(

@@ -70,6 +70,7 @@ async def create(access: Access, body: ScheduleBody) -> ScheduleResource:
 async def preview(
     access: Access, body: ScheduleBody, count: int = 5, replacing: str | None = None
 ) -> SchedulePreview:
+    """Saves nothing. The times are real starts: without excluded days, and with any spread."""
     access.caller.require("manager")
     input = access.service.vault.encrypt_input(body.input)
 
@@ -81,14 +82,14 @@ async def preview(
     return SchedulePreview.model_validate(await access.app.dry_run(command))
 
 
-async def preview_calendar(access: Access, query: CalendarQuery) -> CalendarPreview:
+async def preview_calendar(access: Access, body: CalendarQuery) -> CalendarPreview:
     def work() -> CalendarPreview:
         now = access.app.clock()
-        after = query.after or now
+        after = body.after or now
         # `after` anchors an interval. A once that it has passed is not thereby in the past.
-        made_at = min(now, after) if query.calendar.kind == "once" else after
-        timetable = Timetable.new(Spec(agent="any", calendar=query.calendar, exclude=query.exclude), made_at)
-        times = timetable.starts_after(after, query.count)
+        made_at = min(now, after) if body.calendar.kind == "once" else after
+        timetable = Timetable.new(Spec(agent="any", calendar=body.calendar, exclude=body.exclude), made_at)
+        times = timetable.starts_after(after, body.count)
         return CalendarPreview(
             times=times, description=timetable.describe(), warnings=timetable.warnings(after, times)
         )
@@ -122,33 +123,36 @@ async def resume(access: Access, id: str) -> ScheduleResource:
 
 
 async def cancel(access: Access, id: str) -> ScheduleResource:
+    """This is permanent."""
     return await _act(access, id, Schedule.cancel)
 
 
-async def replace(access: Access, id: str, change: BaseModel) -> ScheduleResource:
-    """`change` is a `ScheduleChange` or a whole `ScheduleBody`. Only the fields that it was given count."""
+async def replace(access: Access, id: str, body: BaseModel) -> ScheduleResource:
+    """Cancel the schedule and create its successor, which is returned. Only the fields that are given change."""
     access.caller.require("manager")
     old = await get(access, id)  # Its spec and input never change, so they can be read ahead.
-    given = {name: getattr(change, name) for name in change.model_fields_set}
+    given = {name: getattr(body, name) for name in body.model_fields_set}
     if old.input is None and "input" not in given:
         raise Refusal("input_unreadable", "The schedule's input cannot be read. Give a new one.")
-    body = ScheduleBody(**{name: getattr(old, name) for name in ScheduleBody.model_fields} | given)
-    spec = _in_the_zone_of(old, body.spec)
-    new_id, input = access.new_id(), access.service.vault.encrypt_input(body.input)
+    new = ScheduleBody(**{name: getattr(old, name) for name in ScheduleBody.model_fields} | given)
+    spec = _in_the_zone_of(old, new.spec)
+    new_id, input = access.new_id(), access.service.vault.encrypt_input(new.input)
 
     def command(uow: UnitOfWork) -> Schedule:
         return commands.replace(uow, uow.get(Schedule, access.workspace, id), new_id, spec, input)
 
     return await access.command(
-        lambda tx: schemas.of_aggregate(tx.execute(access.actor, command), body.input, tx.now)
+        lambda tx: schemas.of_aggregate(tx.execute(access.actor, command), new.input, tx.now)
     )
 
 
 async def pause_all(access: Access, agent: str | None = None) -> Affected:
+    """Pause the workspace's active schedules, or one agent's, for maintenance."""
     return await _act_on_all(access, agent, commands.pause_all)
 
 
 async def resume_all(access: Access, agent: str | None = None) -> Affected:
+    """Resume those that were paused for maintenance, and no others."""
     return await _act_on_all(access, agent, commands.resume_all)
 
 

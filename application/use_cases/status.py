@@ -120,12 +120,13 @@ async def rebuild(access: Access, body: Rebuild) -> Status:
 
 
 async def rotate_seal_key(access: Access) -> SealKey:
+    """Seal with a new key from now on. Old seals still verify."""
     access.caller.require()
     return await access.command(lambda tx: SealKey(kid=tx.storage.signing_keys.add("seal", tx.now)))
 
 
 async def republish(access: Access) -> Status:
-    """Have the relay send the whole log again."""
+    """Send the whole log to NATS again."""
     access.caller.require()
     if access.service.bus is None:
         raise Refusal("no_nats", "This service has no NATS to publish to. Start it with --nats.")

@@ -96,7 +96,7 @@ class Customer:
         options = [{"calendar": random_calendar(chance, now)}, {"agent": self._an_agent()}]
         change = ScheduleChange(**chance.choice([*options, random_options(chance, now)]))
         if id := self._a_schedule("active"):
-            await self._give(partial(schedules.replace, id=id, change=change), "schedule.created")
+            await self._give(partial(schedules.replace, id=id, body=change), "schedule.created")
 
     async def _on_a_schedule(self, operation, state):
         if id := self._a_schedule(state):
@@ -110,7 +110,7 @@ class Customer:
 
     async def _start_a_schedule_now(self):
         if id := self._a_schedule("active"):
-            await self._give(partial(runs.start_from_schedule, schedule_id=id), "run.declared")
+            await self._give(partial(runs.start_from_schedule, id=id), "run.declared")
 
     async def _cancel_a_run(self):
         if open := self._world.history.open_runs[self.workspace]:

@@ -158,5 +158,5 @@ class Faults:
             self._note("replaced behind a firing")
             workspace, id = self._world.history.last_firing
             self._world.step_clocks(-3)
-            rename = partial(schedules.replace, id=id, change=ScheduleChange(name="renamed"))
+            rename = partial(schedules.replace, id=id, body=ScheduleChange(name="renamed"))
             self._world.spawn(self._world.commands.as_admin(workspace, rename, "schedule.created"))
