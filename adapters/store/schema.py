@@ -98,7 +98,8 @@ def prepare(database: SqlDatabase) -> str:
         for version in range(require_known_format(sql), FORMAT):
             MIGRATIONS[version](sql)
             sql.execute("UPDATE meta SET value = ? WHERE name = 'format'", (str(version + 1),))
-        _derive(database)
+        if not database.exists("stored_events_workspace"):
+            _derive(sql)
         return str(one(sql, "SELECT value FROM meta WHERE name = 'store_id'"))
 
 
@@ -108,14 +109,12 @@ def create_tables(database: SqlDatabase) -> None:
         table.create(database.sql)
 
 
-def _derive(database: SqlDatabase) -> None:
-    """Add what follows from the stored data, and so is not part of its format."""
-    sql = database.sql
+def _derive(sql: Sql) -> None:
+    """Add, once, what follows from the stored data and so is not part of its format."""
     sql.lock("log")
-    if not database.exists("stored_events_workspace"):
-        # SQLite ends every index with the rowid by itself.
-        columns = f"({sql.workspace})" + ("" if sql.position == "rowid" else f", {sql.position}")
-        sql.execute(f"CREATE INDEX stored_events_workspace ON stored_events ({columns})")
+    # SQLite ends every index with the rowid by itself.
+    columns = f"({sql.workspace})" + ("" if sql.position == "rowid" else f", {sql.position}")
+    sql.execute(f"CREATE INDEX stored_events_workspace ON stored_events ({columns})")
     sql.execute(
         "INSERT INTO tickets (stream, agent, phase, next_at, attempts, error_count, job_may_exist) "
         "SELECT DISTINCT webhook_id, webhook_id, 'deliver', 0, 0, 0, 0 FROM deliveries WHERE next_at IS NOT NULL "

@@ -105,3 +105,17 @@ def test_a_bug_with_one_webhook_delays_no_other_and_ends_with_its_removal(world,
     team.manager.ok("DELETE", f"webhooks/{unlucky.id}")
     world.wait(17)
     assert problem(world) is None
+
+
+def test_a_delivery_that_an_earlier_release_left_pending_is_sent(world, team):
+    receiver = Receiver(team)
+    receiver.answer = UNREACHABLE
+    fail_a_run(team)
+    world.wait(2)
+    world.sql("DELETE FROM tickets")
+    world.sql("DROP INDEX stored_events_workspace")
+    world.crash()
+    receiver.answer = reply({})
+    world.start()
+    world.wait(6)
+    assert outcomes(receiver) == [("delivered", 2)]
